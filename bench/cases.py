@@ -1,0 +1,59 @@
+"""Reads cases.toml."""
+
+import itertools
+import math
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Case:
+    op: str
+    # Lengths joined by "x", each a number or a power such as 2^28.
+    shape: str
+    # A library, or: "memory" (moving as many bytes), "normal_data" or "one_thread" (samebits
+    # itself with that changed), "one_second".
+    peer: str
+    group: str = "targets"
+    device: str = "cpu"
+    dtype: str = "float32"
+    # A name from data.py.
+    data: str = "normal"
+    layout: str = "contiguous"
+    # "python" or "rust".
+    api: str = "python"
+    # "one" or "all", for the peer too.
+    threads: str = "one"
+    # "work", "host" (the caller's time, without waiting for the GPU) or "first_call".
+    clock: str = "work"
+    target: float | None = None
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        powers = (length.partition("^") for length in self.shape.split("x"))
+        return tuple(int(base) ** int(exponent or 1) for base, _, exponent in powers)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.lengths)
+
+    def __str__(self) -> str:
+        usual = {"normal", "contiguous", "python", "one", "work"}
+        notes = (self.data, self.layout, self.api, self.threads, self.clock)
+        words = [self.device, self.op, self.dtype, self.shape]
+        return " ".join(words + [note for note in notes if note not in usual])
+
+
+def _expand(fields: dict[str, Any]) -> Iterator[Case]:
+    choices = [value if isinstance(value, list) else [value] for value in fields.values()]
+    for values in itertools.product(*choices):
+        yield Case(**dict(zip(fields, values, strict=True)))
+
+
+def load() -> Iterator[Case]:
+    for table in tomllib.loads(Path(__file__).with_name("cases.toml").read_text())["case"]:
+        for row in table.pop("rows", [{}]):
+            yield from _expand(table | row)

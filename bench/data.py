@@ -1,0 +1,55 @@
+"""The inputs of the benchmarks, as PyTorch tensors."""
+
+from collections.abc import Callable
+
+import ml_dtypes
+import numpy as np
+import torch
+from cases import Case
+from torch import Tensor
+
+
+def _cancelling(normal: Tensor) -> Tensor:
+    large = normal[: len(normal) // 2 - 8] * 2.0**60
+    mixed = torch.cat([large, -large, normal[2 * len(large) :]])
+    return mixed[torch.randperm(len(mixed), device=mixed.device)]
+
+
+# Each makes its kind from a vector of standard normal values.
+DATA: dict[str, Callable[[Tensor], Tensor]] = {
+    "normal": lambda x: x,
+    "binades": lambda x: x * torch.exp2(torch.randint_like(x, -100, 100)),
+    "cancelling": _cancelling,
+    "half_zeros": torch.relu,
+    "nan": lambda x: x.index_fill(0, torch.tensor(len(x) - 1, device=x.device), torch.nan),
+    "sorted": lambda x: x.sort().values,
+    "equal": lambda x: torch.full_like(x, 0.1),
+}
+
+LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
+    "contiguous": lambda x: x,
+    "transposed": lambda x: x.T,
+    "stepped": lambda x: x[..., ::2],
+    "sliced": lambda x: x[..., 1:],
+}
+
+
+def make(case: Case) -> Tensor:
+    torch.manual_seed(0)
+    dtype = getattr(torch, case.dtype)
+    exact = torch.float64 if dtype == torch.float64 else torch.float32
+    values = DATA[case.data](torch.randn(case.size, dtype=exact, device=case.device))
+    if not dtype.is_floating_point:
+        values *= 20
+    return LAYOUTS[case.layout](values.to(dtype).reshape(case.lengths))
+
+
+def dtype_name(x: Tensor) -> str:
+    return str(x.dtype).removeprefix("torch.")
+
+
+def as_numpy(x: Tensor) -> np.ndarray:
+    if not hasattr(ml_dtypes, dtype_name(x)):
+        return x.numpy()
+    codes = x.view({1: torch.uint8, 2: torch.int16}[x.itemsize])
+    return codes.numpy().view(getattr(ml_dtypes, dtype_name(x)))

@@ -1,0 +1,206 @@
+//! The hardware, as PTX instructions.
+
+use samebits_core::Word;
+
+use super::Merge;
+
+core::arch::global_asm!(".extern .shared .align 16 .b8 shared[];");
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // SAFETY: the instruction ends the kernel with an error.
+    unsafe { core::arch::asm!("trap;", options(noreturn)) }
+}
+
+/// An instruction that only computes a `$result` in a register of `$class`.
+macro_rules! compute {
+    ($template:expr, $class:ident $result:ty $(, $input_class:ident $input:expr)*) => {{
+        let result: $result;
+        // SAFETY: it reads and writes nothing but the named registers.
+        unsafe {
+            core::arch::asm!($template, out($class) result, $(in($input_class) $input,)* options(pure, nomem, nostack));
+        }
+        result
+    }};
+}
+
+/// An instruction that touches memory or other threads.
+macro_rules! effect {
+    ($($arguments:tt)*) => {
+        // SAFETY: the launch vouches for the address, and no Rust reference points there.
+        unsafe { core::arch::asm!($($arguments)*, options(nostack)) }
+    };
+}
+
+#[inline(always)]
+pub fn thread_index() -> u32 {
+    compute!("mov.u32 {}, %tid.x;", reg32 u32)
+}
+
+#[inline(always)]
+pub fn block_index() -> u32 {
+    compute!("mov.u32 {}, %ctaid.x;", reg32 u32)
+}
+
+#[inline(always)]
+pub fn block_count() -> u32 {
+    compute!("mov.u32 {}, %nctaid.x;", reg32 u32)
+}
+
+/// Waits for the block's other threads, and sees what they wrote.
+#[inline(always)]
+pub fn sync_block() {
+    effect!("barrier.sync 0;");
+}
+
+/// Waits for the warp's other threads, and sees what they wrote.
+#[inline(always)]
+pub fn sync_warp() {
+    effect!("bar.warp.sync -1;");
+}
+
+/// The `value` of lane `lane`. The whole warp must call this.
+#[inline(always)]
+pub fn shuffle(value: u32, lane: u32) -> u32 {
+    let result;
+    effect!("shfl.sync.idx.b32 {}, {}, {}, 31, -1;", out(reg32) result, in(reg32) value, in(reg32) lane);
+    result
+}
+
+/// One bit for each lane's `vote`. The whole warp must call this.
+#[inline(always)]
+pub fn ballot(vote: bool) -> u32 {
+    let result;
+    effect!(
+        "{{ .reg .pred p; setp.ne.u32 p, {1}, 0; vote.sync.ballot.b32 {0}, p, -1; }}",
+        out(reg32) result, in(reg32) u32::from(vote)
+    );
+    result
+}
+
+/// The address at which the block's shared memory starts.
+#[inline(always)]
+pub fn shared_start() -> u32 {
+    compute!("mov.u32 {}, shared;", reg32 u32)
+}
+
+/// Reads a 32- or 64-bit word of shared memory.
+#[inline(always)]
+pub fn load_shared<W: Word>(address: u32) -> W {
+    if W::BITS == 32 {
+        let value: u32;
+        effect!("ld.shared.u32 {}, [{}];", out(reg32) value, in(reg32) address);
+        W::truncate(value.into())
+    } else {
+        let value;
+        effect!("ld.shared.u64 {}, [{}];", out(reg64) value, in(reg32) address);
+        W::truncate(value)
+    }
+}
+
+/// Writes a 32- or 64-bit word of shared memory.
+#[inline(always)]
+pub fn store_shared<W: Word>(address: u32, value: W) {
+    if W::BITS == 32 {
+        effect!("st.shared.u32 [{}], {};", in(reg32) address, in(reg32) value.extend() as u32);
+    } else {
+        effect!("st.shared.u64 [{}], {};", in(reg32) address, in(reg64) value.extend());
+    }
+}
+
+/// Reads an aligned word of global memory.
+#[inline(always)]
+pub fn load<W: Word>(address: u64) -> W {
+    if W::BITS == 64 {
+        let value;
+        effect!("ld.global.u64 {}, [{}];", out(reg64) value, in(reg64) address);
+        return W::truncate(value);
+    }
+    let value: u32;
+    match W::BITS {
+        8 => effect!("ld.global.u8 {}, [{}];", out(reg32) value, in(reg64) address),
+        16 => effect!("ld.global.u16 {}, [{}];", out(reg32) value, in(reg64) address),
+        _ => effect!("ld.global.u32 {}, [{}];", out(reg32) value, in(reg64) address),
+    }
+    W::truncate(value.into())
+}
+
+/// Writes an aligned word of global memory.
+#[inline(always)]
+pub fn store<W: Word>(address: u64, value: W) {
+    let (wide, narrow) = (value.extend(), value.extend() as u32);
+    match W::BITS {
+        8 => effect!("st.global.u8 [{}], {};", in(reg64) address, in(reg32) narrow),
+        16 => effect!("st.global.u16 [{}], {};", in(reg64) address, in(reg32) narrow),
+        32 => effect!("st.global.u32 [{}], {};", in(reg64) address, in(reg32) narrow),
+        _ => effect!("st.global.u64 [{}], {};", in(reg64) address, in(reg64) wide),
+    }
+}
+
+/// Reads 16 aligned bytes of global memory that the kernel does not write and reads only once.
+#[inline(always)]
+pub fn stream_packet(address: u64) -> [u32; 4] {
+    let (a, b, c, d);
+    effect!(
+        "ld.global.nc.L1::no_allocate.v4.u32 {{{}, {}, {}, {}}}, [{}];",
+        out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d, in(reg64) address
+    );
+    [a, b, c, d]
+}
+
+/// Merges `value` into a word of global memory, atomically.
+#[inline(always)]
+pub fn atomic_merge(address: u64, merge: Merge, value: u64) {
+    match merge {
+        Merge::Add => effect!("red.global.add.u64 [{}], {};", in(reg64) address, in(reg64) value),
+        Merge::Or => effect!("red.global.or.b64 [{}], {};", in(reg64) address, in(reg64) value),
+        Merge::Max => effect!("red.global.max.u64 [{}], {};", in(reg64) address, in(reg64) value),
+    }
+}
+
+/// Returns a word of global memory and leaves zero there, atomically.
+#[inline(always)]
+pub fn atomic_take(address: u64) -> u64 {
+    let value;
+    effect!("atom.global.exch.b64 {}, [{}], 0;", out(reg64) value, in(reg64) address);
+    value
+}
+
+/// Returns a counter and steps it, from `last` back to 0. The caller then sees every write that
+/// earlier callers had seen.
+#[inline(always)]
+pub fn take_ticket(address: u64, last: u32) -> u32 {
+    let ticket;
+    effect!("atom.acq_rel.gpu.global.inc.u32 {}, [{}], {};", out(reg32) ticket, in(reg64) address, in(reg32) last);
+    ticket
+}
+
+/// `a + b`, rounded toward +infinity.
+#[inline(always)]
+pub fn add_up(a: f32, b: f32) -> f32 {
+    compute!("add.rp.f32 {}, {}, {};", reg32 f32, reg32 a, reg32 b)
+}
+
+/// `a + b`, rounded toward -infinity.
+#[inline(always)]
+pub fn add_down(a: f32, b: f32) -> f32 {
+    compute!("add.rm.f32 {}, {}, {};", reg32 f32, reg32 a, reg32 b)
+}
+
+/// `a * b + c`, rounded once.
+#[inline(always)]
+pub fn fma(a: f32, b: f32, c: f32) -> f32 {
+    compute!("fma.rn.f32 {}, {}, {}, {};", reg32 f32, reg32 a, reg32 b, reg32 c)
+}
+
+/// `value` without its fraction. The result is unspecified if that is not an `i64`.
+#[inline(always)]
+pub fn truncate(value: f32) -> i64 {
+    compute!("cvt.rzi.s64.f32 {}, {};", reg64 i64, reg32 value)
+}
+
+/// The value of an `f16` code.
+#[inline(always)]
+pub fn widen_f16(code: u16) -> f32 {
+    compute!("cvt.f32.f16 {}, {};", reg32 f32, reg16 code)
+}

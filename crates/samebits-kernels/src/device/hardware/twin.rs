@@ -1,0 +1,101 @@
+//! The hardware, as the emulator plays it. The functions are documented in `ptx.rs`.
+
+use samebits_core::{Format, Widener, Word};
+
+use super::Merge;
+use crate::emulator::thread::{Wait, current};
+
+pub fn thread_index() -> u32 {
+    current().index
+}
+
+pub fn block_index() -> u32 {
+    current().block.index
+}
+
+pub fn block_count() -> u32 {
+    current().block.count
+}
+
+pub fn sync_block() {
+    current().wait(Wait::Block);
+}
+
+pub fn sync_warp() {
+    current().wait(Wait::Warp);
+}
+
+pub fn shuffle(value: u32, lane: u32) -> u32 {
+    current().exchange(value)[lane as usize % 32].get()
+}
+
+pub fn ballot(vote: bool) -> u32 {
+    current().exchange(vote.into()).iter().rev().fold(0, |votes, vote| votes << 1 | vote.get())
+}
+
+pub fn shared_start() -> u32 {
+    0
+}
+
+pub fn load_shared<W: Word>(address: u32) -> W {
+    current().block.shared::<W>(address).get()
+}
+
+pub fn store_shared<W: Word>(address: u32, value: W) {
+    current().block.shared::<W>(address).set(value);
+}
+
+pub fn load<W: Word>(address: u64) -> W {
+    current().block.memory.read(address)
+}
+
+pub fn store<W: Word>(address: u64, value: W) {
+    current().block.memory.write(address, value);
+}
+
+pub fn stream_packet(address: u64) -> [u32; 4] {
+    current().block.memory.read(address)
+}
+
+/// Lets other warps and blocks run, then replaces a word.
+fn atomically<W: Word>(address: u64, update: impl FnOnce(W) -> W) -> W {
+    current().wait(Wait::Turn);
+    let old = load(address);
+    store(address, update(old));
+    old
+}
+
+pub fn atomic_merge(address: u64, merge: Merge, value: u64) {
+    atomically(address, |old| merge.apply(old, value));
+}
+
+pub fn atomic_take(address: u64) -> u64 {
+    atomically(address, |_| 0)
+}
+
+pub fn take_ticket(address: u64, last: u32) -> u32 {
+    atomically(address, |old| if old >= last { 0 } else { old + 1 })
+}
+
+pub fn add_up(a: f32, b: f32) -> f32 {
+    let nearest = a + b;
+    let (large, small) = if a.abs() >= b.abs() { (a, b) } else { (b, a) };
+    let rounded_down = small - (nearest - large) > 0.0;
+    if rounded_down { nearest.next_up() } else { nearest }
+}
+
+pub fn add_down(a: f32, b: f32) -> f32 {
+    -add_up(-a, -b)
+}
+
+pub fn fma(a: f32, b: f32, c: f32) -> f32 {
+    a.mul_add(b, c)
+}
+
+pub fn truncate(value: f32) -> i64 {
+    value as i64
+}
+
+pub fn widen_f16(code: u16) -> f32 {
+    Widener::new(Format::F16).widen(code.into())
+}

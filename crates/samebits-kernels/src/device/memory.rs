@@ -1,0 +1,83 @@
+//! Typed access to global and shared memory.
+
+use core::marker::PhantomData;
+
+use samebits_core::Word;
+
+use super::hardware;
+use crate::launch::PACKET_BYTES;
+
+/// The elements of one 16-byte load.
+#[derive(Clone, Copy)]
+pub struct Packet(pub [u32; 4]);
+
+impl Packet {
+    /// See [`hardware::stream_packet`].
+    #[inline(always)]
+    pub fn stream(address: u64) -> Self {
+        Self(hardware::stream_packet(address))
+    }
+
+    /// The packet's elements, in order.
+    #[inline(always)]
+    pub fn lanes<W: Word>(self) -> impl Iterator<Item = W> {
+        (0..PACKET_BYTES / W::BYTES).map(
+            #[inline(always)]
+            move |lane| {
+                let byte = lane * W::BYTES;
+                let low = u64::from(self.0[byte / 4] >> (8 * (byte % 4)));
+                W::truncate(if W::BITS == 64 {
+                    low | u64::from(self.0[byte / 4 + 1]) << 32
+                } else {
+                    low
+                })
+            },
+        )
+    }
+}
+
+/// Reads a word at any address.
+#[inline(always)]
+pub fn load_unaligned<W: Word>(address: u64) -> W {
+    let byte = |index: u64| u64::from(hardware::load::<u8>(address + index)) << (8 * index);
+    W::truncate((0..W::BYTES as u64).fold(0, |word, index| word | byte(index)))
+}
+
+/// Writes the low `size` bytes of `code` at any address.
+#[inline(always)]
+pub fn store_unaligned(address: u64, size: usize, code: u64) {
+    for index in (0..8).filter(|&index| index < size as u64) {
+        hardware::store(address + index, (code >> (8 * index)) as u8);
+    }
+}
+
+/// An array of 32- or 64-bit words in the block's shared memory.
+#[derive(Clone, Copy)]
+pub struct Shared<W> {
+    address: u32,
+    word: PhantomData<W>,
+}
+
+impl<W: Word> Shared<W> {
+    /// The array that starts `offset` bytes into shared memory.
+    #[inline(always)]
+    pub fn at(offset: u32) -> Self {
+        Self { address: hardware::shared_start() + offset, word: PhantomData }
+    }
+
+    /// The array without its first `count` words.
+    #[inline(always)]
+    pub fn skip(self, count: u32) -> Self {
+        Self { address: self.address + count * W::BYTES as u32, ..self }
+    }
+
+    #[inline(always)]
+    pub fn get(self, index: u32) -> W {
+        hardware::load_shared(self.skip(index).address)
+    }
+
+    #[inline(always)]
+    pub fn set(self, index: u32, value: W) {
+        hardware::store_shared(self.skip(index).address, value);
+    }
+}

@@ -1,0 +1,142 @@
+//! The skeleton of a whole-array reduction: it feeds each element to one thread's [`Fold`].
+
+mod extreme;
+mod float_sum;
+mod integer_sum;
+mod limbs;
+mod small_sum;
+
+pub use extreme::ExtremeFold;
+pub use float_sum::{F32Sum, F64Sum};
+pub use integer_sum::IntegerFold;
+use samebits_core::Word;
+pub use small_sum::{Bf16, F16, SmallSum, Table};
+
+use super::hardware;
+use super::memory::{Packet, load_unaligned};
+use crate::launch::reduce::{Dense, Output, Reduce, Strided, Unit};
+use crate::launch::{Block, PACKET_BYTES};
+
+/// One thread's part of a reduction. The whole block calls `new` and `finish` together.
+pub trait Fold {
+    type Word: Word;
+    type Operation;
+    const BLOCK: Block;
+
+    fn new(operation: &Self::Operation) -> Self;
+
+    /// Makes room for `count` more elements, 128 at most.
+    #[inline(always)]
+    fn reserve(&mut self, _count: u32) {}
+
+    fn add(&mut self, code: Self::Word);
+
+    #[inline(always)]
+    fn add_packets<const COUNT: usize>(&mut self, packets: [Packet; COUNT]) {
+        for packet in packets {
+            for code in packet.lanes() {
+                self.add(code);
+            }
+        }
+    }
+
+    /// Merges all threads of the grid and writes the result.
+    fn finish(self, operation: &Self::Operation, output: &Output);
+}
+
+#[inline(always)]
+fn add_packets<F: Fold, const COUNT: usize>(fold: &mut F, packets: [Packet; COUNT]) {
+    fold.reserve((COUNT * PACKET_BYTES / F::Word::BYTES) as u32);
+    fold.add_packets(packets);
+}
+
+/// Reduces adjacent elements. Blocks take tiles in turn, and load each while they add the last.
+#[inline(always)]
+pub fn dense<F: Fold, const LOADS: usize>(parameter: &Reduce<Dense, F::Operation>) {
+    let Dense { address, packets, head, tail } = parameter.source;
+    let (threads, thread) = (u64::from(F::BLOCK.threads), u64::from(hardware::thread_index()));
+    let (blocks, block) = (u64::from(hardware::block_count()), u64::from(hardware::block_index()));
+    let packet_address = |index: u64| address + index * PACKET_BYTES as u64;
+    let load_tile = |tile: u64| {
+        let first = packet_address(tile * F::BLOCK.tile() + thread);
+        core::array::from_fn(|load| {
+            Packet::stream(first + load as u64 * threads * PACKET_BYTES as u64)
+        })
+    };
+
+    let tiles = packets / F::BLOCK.tile();
+    let mut tile = block;
+    let mut loaded: [Packet; LOADS] =
+        if tile < tiles { load_tile(tile) } else { [Packet([0; 4]); LOADS] };
+    let mut fold = F::new(&parameter.operation);
+    while tile < tiles {
+        let current = loaded;
+        tile += blocks;
+        if tile < tiles {
+            loaded = load_tile(tile);
+        }
+        add_packets(&mut fold, current);
+    }
+
+    // The last blocks have the fewest tiles, so they take what is left.
+    let rank = (blocks - 1 - block) * threads + thread;
+    let mut packet = tiles * F::BLOCK.tile() + rank;
+    while packet < packets {
+        add_packets(&mut fold, [Packet::stream(packet_address(packet))]);
+        packet += blocks * threads;
+    }
+    if rank < u64::from(head + tail) {
+        let edge = if rank < head.into() { address } else { packet_address(packets) };
+        let size = F::Word::BYTES as u64;
+        fold.reserve(1);
+        fold.add(hardware::load(edge + rank * size - u64::from(head) * size));
+    }
+    fold.finish(&parameter.operation, &parameter.output);
+}
+
+/// Reduces elements in any layout.
+#[inline(always)]
+pub fn strided<F: Fold>(parameter: &Reduce<Strided, F::Operation>) {
+    let source = &parameter.source;
+    let mut fold = F::new(&parameter.operation);
+    let add = |fold: &mut F, code| {
+        fold.reserve(1);
+        fold.add(code);
+    };
+    match source.unit {
+        Unit::Packet => gather::<F, _, 4>(source, &mut fold, Packet::stream, |fold, packet| {
+            add_packets(fold, [packet])
+        }),
+        Unit::Element => gather::<F, _, 8>(source, &mut fold, hardware::load, add),
+        Unit::Unaligned => gather::<F, _, 1>(source, &mut fold, load_unaligned, add),
+    }
+    fold.finish(&parameter.operation, &parameter.output);
+}
+
+#[inline(always)]
+fn gather<F: Fold, T: Copy, const LOADS: usize>(
+    source: &Strided,
+    fold: &mut F,
+    load: impl Fn(u64) -> T,
+    add: impl Fn(&mut F, T),
+) {
+    let threads = u64::from(F::BLOCK.threads);
+    let tile = threads * LOADS as u64;
+    let mut first = u64::from(hardware::block_index()) * tile + u64::from(hardware::thread_index());
+    while first < source.positions {
+        let position = |index: usize| first + index as u64 * threads;
+        // A position past the end loads the last again, so that no load waits for a branch.
+        let held: [u64; LOADS] =
+            core::array::from_fn(|index| position(index).min(source.positions - 1));
+        let offsets = source.axes.offsets(held);
+        let units: [T; LOADS] = core::array::from_fn(|index| {
+            load(source.address.wrapping_add_signed(offsets[index][0]))
+        });
+        for (index, &unit) in units.iter().enumerate() {
+            if position(index) < source.positions {
+                add(fold, unit);
+            }
+        }
+        first += u64::from(hardware::block_count()) * tile;
+    }
+}

@@ -1,0 +1,71 @@
+//! What the host needs to launch each kernel. Addresses are those of device memory.
+
+mod axes;
+pub mod reduce;
+
+pub use axes::{Axes, MAX_AXES};
+
+/// The bytes in the widest load or store of a thread. Its address must be a multiple of this.
+pub const PACKET_BYTES: usize = 16;
+
+/// How a kernel's blocks are built. No result depends on it.
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    /// Threads in a block, a multiple of 32.
+    pub threads: u32,
+    /// Loads that a thread issues before it uses the first.
+    pub loads: u32,
+    /// Bytes of shared memory.
+    pub shared_bytes: u32,
+}
+
+impl Block {
+    /// The loads that a block issues at once.
+    pub const fn tile(self) -> u64 {
+        self.threads as u64 * self.loads as u64
+    }
+}
+
+/// A kernel whose one parameter is a `P`.
+pub struct Kernel<P> {
+    /// The name of the PTX entry point.
+    pub name: &'static str,
+    /// The shape that it must be launched with.
+    pub block: Block,
+    #[cfg(feature = "emulator")]
+    pub(crate) body: fn(&P),
+    parameter: core::marker::PhantomData<fn(&P)>,
+}
+
+/// Declares a [`Kernel`] and, when compiling for the GPU, its entry point.
+macro_rules! kernel {
+    ($name:expr, $parameter:ty, $block:expr, $body:expr) => {{
+        #[cfg(target_arch = "nvptx64")]
+        #[unsafe(export_name = $name)]
+        extern "ptx-kernel" fn entry(parameter: $parameter) {
+            // Indexing a parameter at run time would copy it to every thread's stack, so one that
+            // is large enough to hold a table is read where it lies.
+            if size_of::<$parameter>() < 512 {
+                return $body(&parameter);
+            }
+            let address: *const $parameter;
+            // SAFETY: LLVM names the first parameter so, and it lives as long as the kernel.
+            $body(unsafe {
+                core::arch::asm!(
+                    concat!("cvta.param.u64 {}, ", $name, "_param_0;"),
+                    out(reg64) address,
+                    options(pure, nomem, nostack),
+                );
+                &*address
+            })
+        }
+        $crate::launch::Kernel::<$parameter> {
+            name: $name,
+            block: $block,
+            #[cfg(feature = "emulator")]
+            body: $body,
+            parameter: core::marker::PhantomData,
+        }
+    }};
+}
+use kernel;

@@ -1,0 +1,14 @@
+//! The GPU kernels of samebits.
+//!
+//! `cargo xtask kernels` compiles this crate to the PTX that the `samebits` crate embeds. An
+//! ordinary build holds only [`launch`]: each kernel's name, shape and parameters. The `emulator`
+//! feature adds a host twin of the GPU that runs the same kernel code.
+
+#![cfg_attr(not(feature = "emulator"), no_std)]
+#![cfg_attr(target_arch = "nvptx64", feature(abi_ptx, asm_experimental_arch))]
+
+#[cfg(any(target_arch = "nvptx64", feature = "emulator"))]
+mod device;
+#[cfg(feature = "emulator")]
+pub mod emulator;
+pub mod launch;

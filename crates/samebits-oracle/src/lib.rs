@@ -1,0 +1,13 @@
+//! The contract in exact rationals, written to be plainly right. It shares no code with samebits.
+//!
+//! Types are named as in NumPy and ml_dtypes, and elements are their bits in a `u64`.
+
+mod data;
+mod number;
+mod reduce;
+mod types;
+
+pub use data::{Kind, Random};
+pub use number::{Number, Ratio};
+pub use reduce::Summary;
+pub use types::Type;

@@ -1,0 +1,104 @@
+//! Running an operation where its arrays are.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use samebits::cuda::{Allocator, Queue, Scratch};
+use samebits::{Cpu, DType, Device, Error, Place};
+
+use crate::array::Array;
+use crate::errors::OrRaise;
+use crate::frameworks::Framework;
+
+/// Less work than this takes less time than getting the GIL back can.
+const ELEMENTS_TO_RELEASE_THE_GIL: usize = 1 << 14;
+
+/// The stream of a GPU array.
+pub fn queue(ordinal: usize, stream: usize) -> PyResult<Queue<'static>> {
+    // SAFETY: streams in a `Place` are the default one or a framework's current one.
+    unsafe { Queue::from_raw(ordinal, stream as _) }.or_raise()
+}
+
+/// Runs `work`, which covers about `elements` elements, on the device and stream of `x`.
+pub fn run(
+    x: &Array,
+    elements: usize,
+    work: impl FnOnce(&dyn Device) -> samebits::Result<()> + Send,
+) -> PyResult<()> {
+    let py = x.object.py();
+    match x.memory.place {
+        Place::Host if elements < ELEMENTS_TO_RELEASE_THE_GIL => work(&Cpu::current()),
+        Place::Host => py.detach(|| work(&Cpu::current())),
+        Place::Cuda { ordinal, stream } => {
+            let allocator =
+                FrameworkAllocator { framework: x.framework, like: x.object.as_unbound() };
+            let queue = queue(ordinal, stream)?.with_allocator(&allocator);
+            py.detach(|| work(&queue))
+        }
+    }
+    .or_raise()
+}
+
+/// The array that a call writes: the caller's `out`, or a new one.
+pub struct Output<'py> {
+    pub array: Array<'py>,
+    given: Option<Bound<'py, PyAny>>,
+}
+
+impl<'py> Output<'py> {
+    /// `choose` settles the result's type, given the one that `dtype` or `out` asks for.
+    pub fn new(
+        x: &Array<'py>,
+        shape: &[usize],
+        dtype: Option<DType>,
+        out: Option<Bound<'py, PyAny>>,
+        choose: impl FnOnce(Option<DType>) -> PyResult<DType>,
+    ) -> PyResult<Self> {
+        let Some(given) = &out else {
+            return Ok(Self { array: x.empty(shape, choose(dtype)?)?, given: None });
+        };
+        let array = x.read_out(given, shape)?;
+        let dtype = choose(dtype.or(Some(array.dtype())))?;
+        if dtype != array.dtype() {
+            return Err(PyTypeError::new_err(format!(
+                "out has dtype {}, but the result has dtype {dtype}",
+                array.dtype()
+            )));
+        }
+        Ok(Self { array, given: out })
+    }
+
+    /// What the call returns, once its work on `x` is done or queued.
+    pub fn finish(self, x: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
+        match self.given {
+            Some(given) => self.array.framework.note_written(&self.array.object).map(|()| given),
+            None => self.array.into_result(x),
+        }
+    }
+}
+
+struct FrameworkAllocator<'a> {
+    framework: &'static dyn Framework,
+    like: &'a Py<PyAny>,
+}
+
+// SAFETY: `Framework::scratch` promises the same.
+unsafe impl Allocator for FrameworkAllocator<'_> {
+    fn allocate(&self, bytes: usize, capturing: bool) -> samebits::Result<Option<Scratch>> {
+        let scratch = Python::attach(|py| {
+            let array = self.framework.scratch(self.like.bind(py), bytes, capturing)?;
+            PyResult::Ok(array.map(|array| {
+                Scratch::new(array.memory.address as u64, Released(Some(array.object.unbind())))
+            }))
+        });
+        scratch.map_err(|error| Error::Allocator(Box::new(error)))
+    }
+}
+
+/// Gives an object up at once, where a bare `Py` dropped without the GIL waits for the next call.
+struct Released(Option<Py<PyAny>>);
+
+impl Drop for Released {
+    fn drop(&mut self) {
+        Python::attach(|_| self.0.take());
+    }
+}

@@ -1,0 +1,30 @@
+//! The native module of the Python package. It exchanges arrays and holds no numerics.
+
+mod array;
+mod call;
+mod dtypes;
+mod errors;
+mod frameworks;
+mod lease;
+mod reduce;
+mod settings;
+mod typed_view;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::frameworks::exported::DLPackArray;
+    #[pymodule_export]
+    use crate::reduce::{max, mean, min, sum};
+    #[pymodule_export]
+    use crate::settings::{
+        get_num_threads, get_simd, gpu_count, limit_ptx_target, set_num_threads, set_simd,
+        simd_levels,
+    };
+    #[pymodule_export]
+    use crate::typed_view::{TypedView, view};
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals, reason = "Python's name")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

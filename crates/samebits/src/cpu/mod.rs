@@ -1,0 +1,108 @@
+//! The CPU backend and its settings, none of which changes a result.
+
+mod float_environment;
+mod memory;
+mod pool;
+mod reduce;
+mod simd;
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub use simd::Simd;
+
+use crate::device::{Arrays, Backend, Plan};
+use crate::{Error, Place, Result};
+
+const MAX_THREADS: usize = 1024;
+
+/// The settings of [`Cpu::current`], or 0 for the default. An atomic, unlike a lock, survives `fork`.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+static SIMD: AtomicUsize = AtomicUsize::new(0);
+
+/// The CPU, with a thread limit and a SIMD level.
+///
+/// ```
+/// use samebits::Cpu;
+///
+/// Cpu::current().with_threads(1)?.make_current();
+/// assert_eq!(Cpu::current().threads(), 1);
+/// # Ok::<(), samebits::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cpu {
+    threads: usize,
+    simd: Simd,
+}
+
+impl Default for Cpu {
+    /// Every core that the process may use, and the widest SIMD.
+    fn default() -> Self {
+        static DEFAULT: LazyLock<Cpu> = LazyLock::new(|| Cpu {
+            threads: std::thread::available_parallelism()
+                .map_or(1, |cores| cores.get().min(MAX_THREADS)),
+            simd: Simd::available().last().unwrap_or(Simd::Baseline),
+        });
+        *DEFAULT
+    }
+}
+
+impl Cpu {
+    /// The settings that the functions on slices use.
+    #[inline]
+    pub fn current() -> Self {
+        match THREADS.load(Ordering::Acquire) {
+            0 => Self::default(),
+            threads => Self { threads, simd: Simd::ALL[SIMD.load(Ordering::Relaxed)] },
+        }
+    }
+
+    /// Makes these the [current](Self::current) settings of the whole process.
+    pub fn make_current(self) {
+        SIMD.store(self.simd as usize, Ordering::Relaxed);
+        THREADS.store(self.threads, Ordering::Release);
+    }
+
+    /// Uses at most `threads` threads, from 1 to 1024. Small calls use only the caller's.
+    pub fn with_threads(self, threads: usize) -> Result<Self> {
+        if !(1..=MAX_THREADS).contains(&threads) {
+            let allowed = format!("from 1 to {MAX_THREADS}");
+            return Err(Error::Setting {
+                setting: "the thread count",
+                value: threads.to_string(),
+                allowed,
+            });
+        }
+        Ok(Self { threads, ..self })
+    }
+
+    /// Uses the instructions of `simd`, which must be [available](Simd::available).
+    pub fn with_simd(self, simd: Simd) -> Result<Self> {
+        Ok(Self { simd: simd.name().parse()?, ..self })
+    }
+
+    /// The most threads that a call uses.
+    pub fn threads(self) -> usize {
+        self.threads
+    }
+
+    /// The instructions in use.
+    pub fn simd(self) -> Simd {
+        self.simd
+    }
+}
+
+impl Backend for Cpu {
+    fn place(&self) -> Place {
+        Place::Host
+    }
+
+    unsafe fn run(&self, plan: &Plan, _: &Arrays) -> Result<()> {
+        // SAFETY: the caller vouches for the plan's addresses.
+        float_environment::with_default(|| unsafe {
+            match plan {
+                Plan::Reduce(plan) => reduce::run(*self, plan),
+            }
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! The minimum or maximum of a slice of any type.
+
+use fearless_simd::{Level, dispatch};
+use samebits_core::{Bounds, Extreme, Word};
+
+use crate::cpu::memory::{with_word, words};
+
+/// The highest rank among the elements of `size` bytes in `bytes`.
+pub fn rank(level: Level, extreme: &Extreme, size: usize, bytes: &[u8]) -> u64 {
+    dispatch!(level, _ => match extreme.bits() {
+        4 => extreme.rank(&bounds::<u8>(bytes, 4)),
+        6 => extreme.rank(&bounds::<u8>(bytes, 2)),
+        _ => with_word!(size, W => extreme.rank(&bounds::<W>(bytes, 0))),
+    })
+}
+
+/// The compiler turns this loop into four SIMD instructions for each load.
+#[inline(always)]
+fn bounds<W: Word>(bytes: &[u8], unused_bits: u32) -> Bounds<W> {
+    let mut bounds = Bounds::default();
+    for word in words::<W>(bytes) {
+        bounds.add(word << unused_bits);
+    }
+    bounds
+}

@@ -1,0 +1,106 @@
+//! The exact sum of a slice of floats, at the speed of an inexact one.
+//!
+//! Each block is summed with the [`Ladder`] that the last one needed, while its exponents are
+//! watched. They then prove the sum exact, or say which ladder to sum the block with again.
+
+use fearless_simd::{Level, Simd, dispatch};
+use samebits_core::{ExactSum, Flags, Format, Value, Widener, Word};
+
+use super::climb::climb;
+use super::ladder::{BLOCK, Ladder, MAX_RUNGS};
+use super::source::{Bf16, F16, F32, F64, Source};
+use crate::cpu::memory::words;
+
+/// Adds the elements in `bytes` to `sum`. `ladder` is a guess, carried from call to call.
+pub fn add(level: Level, format: Format, bytes: &[u8], sum: &mut ExactSum, ladder: &mut Ladder) {
+    match format {
+        Format::F64 => add_wide::<F64>(level, bytes, sum, ladder),
+        Format::F32 => add_wide::<F32>(level, bytes, sum, ladder),
+        Format::F16 => add_wide::<F16>(level, bytes, sum, ladder),
+        Format::BF16 => add_wide::<Bf16>(level, bytes, sum, ladder),
+        _ => add_narrow(level, format, bytes, sum, ladder),
+    }
+}
+
+/// Every value of 8 bits or fewer is a `bf16`.
+#[inline(never)]
+fn add_narrow(level: Level, format: Format, bytes: &[u8], sum: &mut ExactSum, ladder: &mut Ladder) {
+    let (widener, mut buffer) = (Widener::new(format), [0_u16; BLOCK]);
+    for block in bytes.chunks(BLOCK) {
+        let widened = &mut buffer[..block.len()];
+        dispatch!(level, _ => for (wide, &code) in widened.iter_mut().zip(block) {
+            *wide = (widener.widen(code.into()).to_bits() >> 16) as u16;
+        });
+        add_wide::<Bf16>(level, bytemuck::cast_slice(widened), sum, ladder);
+    }
+}
+
+#[inline(never)]
+fn add_wide<T: Source>(level: Level, bytes: &[u8], sum: &mut ExactSum, ladder: &mut Ladder) {
+    dispatch!(level, simd => for block in bytes.chunks(BLOCK * T::Code::BYTES) {
+        if sum.flags.has(Flags::NAN) {
+            break;
+        }
+        add_block::<_, T>(simd, block, sum, ladder);
+    });
+}
+
+#[inline(always)]
+fn add_block<S: Simd, T: Source>(simd: S, block: &[u8], sum: &mut ExactSum, ladder: &mut Ladder) {
+    let mut rungs = [0; MAX_RUNGS];
+    for _attempt in 0..2 {
+        // The two common heights get loops that keep everything in registers.
+        let (rest, fields) = match ladder.rungs {
+            0 => climb::<S, T, 0>(simd, block, *ladder, 0, &mut rungs),
+            1 => climb::<S, T, 1>(simd, block, *ladder, 1, &mut rungs),
+            height => climb::<S, T, MAX_RUNGS>(simd, block, *ladder, height, &mut rungs),
+        };
+        if fields.highest > T::FORMAT.max_exponent() + T::FORMAT.bias {
+            return note_non_finite::<T>(block, &mut sum.flags);
+        }
+        let Some(span) = fields.span::<T>() else {
+            // All terms are zeros, and their plain sum has the sign that the result needs.
+            return sum.add(Value::zero(rest.is_sign_negative()));
+        };
+        let used = *ladder;
+        let Some(needed) = Ladder::covering(span) else { break };
+        let exact = used.covers(span);
+        if !exact || needed.rungs < used.rungs {
+            *ladder = needed;
+        }
+        if exact {
+            for (rung, &multiple) in rungs[..used.rungs].iter().enumerate() {
+                sum.add_scaled(multiple.into(), used.quantum(rung) + T::SCALE);
+            }
+            let mut rest = Format::F64.decode_finite(rest.to_bits());
+            rest.exponent += T::SCALE;
+            sum.add(Value::Finite(rest));
+            sum.flags |= Flags::ZERO_IS_POSITIVE;
+            return;
+        }
+    }
+    *ladder = Ladder::default();
+    words::<T::Code>(block).for_each(|code| sum.add(T::FORMAT.decode(code.extend())));
+}
+
+/// Beside a NaN or an infinity, finite terms no longer matter.
+#[inline(always)]
+fn note_non_finite<T: Source>(block: &[u8], flags: &mut Flags) {
+    let [magnitude, infinity] =
+        [T::FORMAT.magnitude_mask(), T::FORMAT.max_finite() + 1].map(T::Code::truncate);
+    let (mut nan, mut positive, mut negative) = (false, false, false);
+    for code in words::<T::Code>(block) {
+        nan |= code & magnitude > infinity;
+        positive |= code == infinity;
+        negative |= code == infinity | !magnitude;
+    }
+    for (seen, flag) in [
+        (nan, Flags::NAN),
+        (positive, Flags::POSITIVE_INFINITY),
+        (negative, Flags::NEGATIVE_INFINITY),
+    ] {
+        if seen {
+            *flags |= flag;
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! What samebits keeps in a CUDA context for the life of the process.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::{result, sys};
+use samebits_kernels::launch::reduce::WORKSPACE_BYTES;
+use samebits_kernels::launch::{Block, Kernel};
+
+use super::PtxTarget;
+use super::driver::{answer, beside_capture, require_gpu};
+use crate::{Error, Result};
+
+/// Streams beyond this many get a workspace for each call, so the memory kept is bounded.
+const CACHED_WORKSPACES: usize = 256;
+const WORKSPACE_STRIDE: usize = WORKSPACE_BYTES.next_multiple_of(256);
+
+/// A loaded kernel.
+#[derive(Clone, Copy)]
+pub(super) struct Function {
+    pub handle: sys::CUfunction,
+    pub resident_blocks: u32,
+}
+
+// SAFETY: the driver allows any thread to use a function handle.
+unsafe impl Send for Function {}
+
+#[derive(Default)]
+struct Workspaces {
+    slab: u64,
+    by_stream: HashMap<u64, u64>,
+}
+
+/// Its methods need the context to be current.
+pub(super) struct Context {
+    capability: u32,
+    multiprocessors: u32,
+    functions: Mutex<HashMap<(PtxTarget, &'static str), Function>>,
+    workspaces: Mutex<Workspaces>,
+    replay_report: OnceLock<&'static AtomicU32>,
+}
+
+/// The maps stay whole if a thread panics, since each change is one insertion.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The context that the CUDA runtime, and so every framework, uses on GPU `ordinal`.
+pub(super) fn primary(ordinal: usize) -> Result<sys::CUcontext> {
+    static RETAINED: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
+    require_gpu(ordinal)?;
+    let mut retained = lock(&RETAINED);
+    if let Some(&(_, handle)) = retained.iter().find(|entry| entry.0 == ordinal) {
+        return Ok(handle as sys::CUcontext);
+    }
+    // SAFETY: the driver just gave out the device.
+    let handle = unsafe { result::primary_ctx::retain(result::device::get(ordinal as i32)?) }?;
+    retained.push((ordinal, handle as usize));
+    Ok(handle)
+}
+
+impl Context {
+    /// The state of `handle`, a context on GPU `ordinal`. Handles are reused, so it goes by ID.
+    ///
+    /// # Safety
+    ///
+    /// `handle` must be alive.
+    pub unsafe fn of(handle: sys::CUcontext, ordinal: usize) -> Result<&'static Self> {
+        static CONTEXTS: Mutex<Vec<(u64, &'static Context)>> = Mutex::new(Vec::new());
+        // SAFETY: the context is alive, and the call writes its ID.
+        let id = unsafe { answer(|id| sys::cuCtxGetId(handle, id)) }?;
+        let mut contexts = lock(&CONTEXTS);
+        if let Some(&(_, context)) = contexts.iter().rfind(|entry| entry.0 == id) {
+            return Ok(context);
+        }
+        let device = result::device::get(ordinal as i32)?;
+        // SAFETY: the driver just gave out the device.
+        let attribute =
+            |name| unsafe { result::device::get_attribute(device, name) }.map(|value| value as u32);
+        let context = Self {
+            capability: 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+                + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            functions: Mutex::default(),
+            workspaces: Mutex::default(),
+            replay_report: OnceLock::new(),
+        };
+        context.target()?;
+        let context = Box::leak(Box::new(context));
+        contexts.push((id, context));
+        Ok(context)
+    }
+
+    fn target(&self) -> Result<PtxTarget> {
+        PtxTarget::best_for(self.capability).ok_or_else(|| Error::NoGpu {
+            reason: format!(
+                "the GPU has compute capability {}.{}, and 7.5 or later is needed",
+                self.capability / 10,
+                self.capability % 10
+            ),
+        })
+    }
+
+    /// Has the driver compile `kernel` the first time that it is asked for.
+    pub fn function<P>(&self, kernel: &Kernel<P>) -> Result<Function> {
+        let key = (self.target()?, kernel.name);
+        let mut functions = lock(&self.functions);
+        if let Some(&function) = functions.get(&key) {
+            return Ok(function);
+        }
+        let function = beside_capture(|| self.load(key.0, kernel.name, kernel.block))?;
+        functions.insert(key, function);
+        Ok(function)
+    }
+
+    fn load(&self, target: PtxTarget, name: &str, block: Block) -> Result<Function> {
+        let entry = CString::new(name).expect("a kernel's name has no NUL");
+        // SAFETY: the module is PTX that ends in NUL, and it is never unloaded.
+        unsafe {
+            let handle = result::module::get_function(
+                result::module::load_data(target.module(name).as_ptr().cast())?,
+                entry,
+            )?;
+            let blocks = result::occupancy::max_active_block_per_multiprocessor(
+                handle,
+                block.threads as i32,
+                block.shared_bytes as usize,
+            )?;
+            Ok(Function { handle, resident_blocks: blocks.max(1) as u32 * self.multiprocessors })
+        }
+    }
+
+    /// The workspace of `stream`, if it has or can get one. Work on one stream runs in turn, so its
+    /// kernels can share it.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must be a live stream of this context that is not capturing.
+    pub unsafe fn workspace(&self, stream: sys::CUstream) -> Result<Option<u64>> {
+        // SAFETY: the stream is alive, and the call writes its ID, which is never reused.
+        let id = unsafe { answer(|id| sys::cuStreamGetId(stream, id)) }?;
+        let mut workspaces = lock(&self.workspaces);
+        let known = workspaces.by_stream.get(&id).copied();
+        if known.is_some() || workspaces.by_stream.len() == CACHED_WORKSPACES {
+            return Ok(known);
+        }
+        if workspaces.slab == 0 {
+            // SAFETY: each part is zeroed before it is used.
+            workspaces.slab = beside_capture(|| {
+                Ok(unsafe { result::malloc_sync(CACHED_WORKSPACES * WORKSPACE_STRIDE) }?)
+            })?;
+        }
+        let address = workspaces.slab + (workspaces.by_stream.len() * WORKSPACE_STRIDE) as u64;
+        // SAFETY: that part of the slab is unused.
+        unsafe { result::memset_d8_async(address, 0, WORKSPACE_BYTES, stream) }?;
+        workspaces.by_stream.insert(id, address);
+        Ok(Some(address))
+    }
+
+    /// The address of a word of host memory that kernels in a graph can set.
+    pub fn replay_report(&self) -> Result<u64> {
+        if self.replay_report.get().is_none() {
+            let flags = sys::CU_MEMHOSTALLOC_DEVICEMAP;
+            // SAFETY: the word is page-aligned and never freed; the GPU only stores all of it.
+            let word = unsafe {
+                AtomicU32::from_ptr(beside_capture(|| Ok(result::malloc_host(4, flags)?))?.cast())
+            };
+            word.store(0, Ordering::Relaxed);
+            let _ = self.replay_report.set(word);
+        }
+        // With unified addressing, mapped memory has one address on both sides.
+        Ok(self.replay_report.wait().as_ptr() as u64)
+    }
+
+    /// Fails, once, if a replayed graph has set the word.
+    pub fn check_replays(&self) -> Result<()> {
+        match self.replay_report.get() {
+            Some(word) if word.swap(0, Ordering::Relaxed) != 0 => Err(Error::NanInReplay),
+            _ => Ok(()),
+        }
+    }
+}

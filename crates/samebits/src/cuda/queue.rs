@@ -1,0 +1,235 @@
+//! Running plans on a CUDA stream that someone else owns.
+
+use cudarc::driver::{result, sys};
+use samebits_kernels::launch::Kernel;
+use samebits_kernels::launch::reduce::WORKSPACE_BYTES;
+
+use super::context::{self, Context};
+use super::driver::{Entered, beside_capture};
+use super::{Event, Scratch};
+use crate::device::{Arrays, Backend, Plan};
+use crate::gpu::{self, Launcher};
+use crate::{DType, Error, Place, Result};
+
+/// A framework's source of GPU memory.
+///
+/// # Safety
+///
+/// The memory must be aligned to 16 bytes, and no other work may use it until the work queued on
+/// the stream before it is dropped has run. While the stream is `capturing` a graph, that holds
+/// for every replay.
+pub unsafe trait Allocator: Sync {
+    /// Memory for `bytes` bytes, or `None` to leave this request to the driver.
+    fn allocate(&self, bytes: usize, capturing: bool) -> Result<Option<Scratch>>;
+}
+
+/// A [`Device`](crate::Device) made from raw handles, for bindings to frameworks. Rust programs
+/// use [`Gpu`](super::Gpu).
+#[derive(Clone, Copy)]
+pub struct Queue<'a> {
+    handle: sys::CUcontext,
+    context: &'static Context,
+    ordinal: usize,
+    stream: sys::CUstream,
+    allocator: Option<&'a dyn Allocator>,
+}
+
+// SAFETY: the driver allows any thread to use a context and its streams, and several at once.
+unsafe impl Send for Queue<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Queue<'_> {}
+
+impl<'a> Queue<'a> {
+    /// A stream of the primary context of GPU `ordinal`. Null is the default stream.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must be such a stream, and stay alive while this or any memory from it does.
+    pub unsafe fn from_raw(ordinal: usize, stream: sys::CUstream) -> Result<Self> {
+        // SAFETY: the primary context is never released.
+        unsafe { Self::in_context(context::primary(ordinal)?, ordinal, stream) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Queue::from_raw`], and `handle` must outlive the stream.
+    pub(super) unsafe fn in_context(
+        handle: sys::CUcontext,
+        ordinal: usize,
+        stream: sys::CUstream,
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        Ok(Self {
+            handle,
+            context: unsafe { Context::of(handle, ordinal) }?,
+            ordinal,
+            stream,
+            allocator: None,
+        })
+    }
+
+    /// Takes scratch memory from `allocator` instead of the driver's stream-ordered pool.
+    pub fn with_allocator<'b>(self, allocator: &'b dyn Allocator) -> Queue<'b> {
+        Queue {
+            handle: self.handle,
+            context: self.context,
+            ordinal: self.ordinal,
+            stream: self.stream,
+            allocator: Some(allocator),
+        }
+    }
+
+    /// The place of arrays that this can work on.
+    pub fn place(&self) -> Place {
+        Place::Cuda { ordinal: self.ordinal, stream: self.stream as usize }
+    }
+
+    /// Memory from the driver's pool, for use in this stream's order.
+    pub fn allocate(&self, bytes: usize) -> Result<Allocation> {
+        let _entered = self.enter()?;
+        // SAFETY: the stream is alive.
+        let address = beside_capture(|| {
+            unsafe { result::malloc_async(self.stream, bytes.max(1)) }
+                .map_err(|error| self.allocation_error(error, bytes))
+        })?;
+        let queue = Queue {
+            handle: self.handle,
+            context: self.context,
+            ordinal: self.ordinal,
+            stream: self.stream,
+            allocator: None,
+        };
+        Ok(Allocation { queue, address })
+    }
+
+    /// Marks the work that is queued so far.
+    pub fn record(&self) -> Result<Event> {
+        // SAFETY: the context and the stream are alive.
+        unsafe { Event::record(self.handle, self.stream) }
+    }
+
+    pub(super) fn allocation_error(&self, error: result::DriverError, bytes: usize) -> Error {
+        match error.0 {
+            sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                Error::OutOfMemory { bytes, place: self.place() }
+            }
+            _ => error.into(),
+        }
+    }
+
+    fn enter(&self) -> Result<Entered> {
+        // SAFETY: the context outlives `self`.
+        unsafe { Entered::new(self.handle) }
+    }
+
+    fn is_capturing(&self) -> Result<bool> {
+        // SAFETY: the stream is alive.
+        Ok(unsafe { result::stream::is_capturing(self.stream) }?
+            != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    fn zeroed_scratch(&self, bytes: usize, capturing: bool) -> Result<Scratch> {
+        let offered = self
+            .allocator
+            .map(|allocator| allocator.allocate(bytes, capturing))
+            .transpose()?
+            .flatten();
+        let scratch = offered.map_or_else(
+            || self.allocate(bytes).map(|memory| Scratch::new(memory.address, memory)),
+            Ok,
+        )?;
+        // SAFETY: the memory is ours in stream order.
+        unsafe { result::memset_d8_async(scratch.address(), 0, bytes, self.stream) }?;
+        Ok(scratch)
+    }
+}
+
+/// Memory from [`Queue::allocate`]. Dropping it frees it in stream order.
+pub struct Allocation {
+    queue: Queue<'static>,
+    address: u64,
+}
+
+impl Allocation {
+    /// Where the memory starts.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Ok(_entered) = self.queue.enter() {
+            // SAFETY: the memory came from the pool, and its uses are queued already.
+            let _ = beside_capture(|| {
+                Ok(unsafe { result::free_async(self.address, self.queue.stream) }?)
+            });
+        }
+    }
+}
+
+impl Backend for Queue<'_> {
+    fn place(&self) -> Place {
+        Queue::place(self)
+    }
+
+    unsafe fn run(&self, plan: &Plan, _: &Arrays) -> Result<()> {
+        self.context.check_replays()?;
+        let _entered = self.enter()?;
+        // SAFETY: as the caller promises.
+        unsafe { gpu::run(self, plan) }
+    }
+}
+
+impl Launcher for Queue<'_> {
+    fn resident_blocks<P>(&self, kernel: &Kernel<P>) -> Result<u32> {
+        Ok(self.context.function(kernel)?.resident_blocks)
+    }
+
+    unsafe fn launch<P: Copy + 'static>(
+        &self,
+        kernel: &Kernel<P>,
+        blocks: u32,
+        parameter: &P,
+    ) -> Result<()> {
+        let function = self.context.function(kernel)?.handle;
+        let (threads, shared_bytes) = (kernel.block.threads, kernel.block.shared_bytes);
+        let mut parameters = [std::ptr::from_ref(parameter).cast_mut().cast()];
+        // SAFETY: the kernel takes one `P`, which the driver copies; the caller vouches for its contents.
+        Ok(unsafe {
+            result::launch_kernel(
+                function,
+                (blocks, 1, 1),
+                (threads, 1, 1),
+                shared_bytes,
+                self.stream,
+                &mut parameters,
+            )
+        }?)
+    }
+
+    fn workspace(&self) -> Result<Scratch> {
+        // Graphs can be replayed at once and on any stream, so each brings its own.
+        let capturing = self.is_capturing()?;
+        // SAFETY: the stream is alive and not capturing.
+        if !capturing && let Some(address) = unsafe { self.context.workspace(self.stream) }? {
+            return Ok(Scratch::new(address, ()));
+        }
+        self.zeroed_scratch(WORKSPACE_BYTES, capturing)
+    }
+
+    fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
+        if self.is_capturing()? {
+            return launch(self.context.replay_report()?);
+        }
+        let report = self.zeroed_scratch(4, false)?;
+        launch(report.address())?;
+        let mut reported = [0_u32];
+        // SAFETY: the copy ends before `reported` and `report` do.
+        unsafe {
+            result::memcpy_dtoh_async(&mut reported, report.address(), self.stream)?;
+            result::stream::synchronize(self.stream)?;
+        }
+        if reported == [0] { Ok(()) } else { Err(Error::NanNotRepresentable { dtype }) }
+    }
+}

@@ -1,0 +1,102 @@
+//! A device that runs the GPU kernels on the host.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use samebits_kernels::emulator::{self, Memory};
+use samebits_kernels::launch::Kernel;
+use samebits_kernels::launch::reduce::WORKSPACE_BYTES;
+
+use crate::device::{Arrays, Backend, Plan};
+use crate::gpu::{self, Launcher, Scratch};
+use crate::{DType, Error, Place, Result};
+
+/// Runs the GPU kernels and their launch plans on host memory, slowly, to test them without a GPU.
+///
+/// A kernel that strays outside its arrays or deadlocks causes a panic.
+#[derive(Debug)]
+pub struct Emulator {
+    seed: Cell<u64>,
+    resident_blocks: u32,
+}
+
+impl Emulator {
+    /// A GPU that claims to hold `resident_blocks` blocks, and interleaves them by `seed`.
+    pub fn new(resident_blocks: u32, seed: u64) -> Self {
+        Self { seed: Cell::new(seed), resident_blocks: resident_blocks.max(1) }
+    }
+}
+
+impl Backend for Emulator {
+    fn place(&self) -> Place {
+        Place::Host
+    }
+
+    unsafe fn run(&self, plan: &Plan, arrays: &Arrays) -> Result<()> {
+        let mut memory = Memory::default();
+        for (views, writable) in [(arrays.inputs, false), (arrays.outputs, true)] {
+            for addresses in views.iter().map(|view| view.addresses()) {
+                // SAFETY: the views are borrowed for this call, and kernels touch only their elements.
+                unsafe { memory.allow(addresses.start as u64..addresses.end as u64, writable) };
+            }
+        }
+        let call =
+            Call { emulator: self, memory: RefCell::new(memory), allocations: RefCell::default() };
+        let workspace = call.allocate(WORKSPACE_BYTES);
+        // SAFETY: as the caller promises.
+        let result = unsafe { gpu::run(&call, plan) };
+        assert!(workspace.iter().all(|word| word.get() == 0), "a kernel left its workspace dirty");
+        result
+    }
+}
+
+/// The emulator during one call.
+struct Call<'a> {
+    emulator: &'a Emulator,
+    memory: RefCell<Memory>,
+    /// Kept to the end of the call. The first is the workspace.
+    allocations: RefCell<Vec<Rc<[Cell<u128>]>>>,
+}
+
+fn address(words: &[Cell<u128>]) -> u64 {
+    words.as_ptr().expose_provenance() as u64
+}
+
+impl Call<'_> {
+    fn allocate(&self, bytes: usize) -> Rc<[Cell<u128>]> {
+        let words: Rc<[_]> = vec![Cell::new(0); bytes.div_ceil(16)].into();
+        self.allocations.borrow_mut().push(words.clone());
+        // SAFETY: the cells live as long as `self`, and so as long as `self.memory`.
+        unsafe {
+            self.memory.borrow_mut().allow(address(&words)..address(&words) + bytes as u64, true)
+        };
+        words
+    }
+}
+
+impl Launcher for Call<'_> {
+    fn resident_blocks<P>(&self, _: &Kernel<P>) -> Result<u32> {
+        Ok(self.emulator.resident_blocks)
+    }
+
+    unsafe fn launch<P: Copy + 'static>(
+        &self,
+        kernel: &Kernel<P>,
+        blocks: u32,
+        parameter: &P,
+    ) -> Result<()> {
+        let seed = self.emulator.seed.replace(self.emulator.seed.get().wrapping_add(1));
+        emulator::launch(kernel, blocks, parameter, &self.memory.borrow(), seed);
+        Ok(())
+    }
+
+    fn workspace(&self) -> Result<Scratch> {
+        Ok(Scratch::new(address(&self.allocations.borrow()[0]), ()))
+    }
+
+    fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
+        let report = self.allocate(4);
+        launch(address(&report))?;
+        if report[0].get() == 0 { Ok(()) } else { Err(Error::NanNotRepresentable { dtype }) }
+    }
+}

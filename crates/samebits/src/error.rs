@@ -1,0 +1,45 @@
+//! What can go wrong.
+
+use crate::{DType, Place};
+
+/// The result of a call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Bad arguments are found before any output is written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message explains its variant")]
+pub enum Error {
+    #[error("the {operation} of {input} cannot have dtype {output}")]
+    OutputType { operation: &'static str, input: DType, output: DType },
+    #[error("out has shape {actual:?}, but the result has shape {expected:?}")]
+    OutputShape { expected: Vec<usize>, actual: Vec<usize> },
+    #[error("x has no elements, so it has no {operation}")]
+    Empty { operation: &'static str },
+    #[error("the result is NaN, which {dtype} cannot hold")]
+    NanNotRepresentable { dtype: DType },
+    #[error(
+        "a replayed CUDA graph met a NaN that its output type cannot hold, and left that output unwritten"
+    )]
+    NanInReplay,
+    #[error("{argument} is in {actual}, but the call runs on {expected}")]
+    WrongPlace { argument: &'static str, expected: Place, actual: Place },
+    #[error("shape {shape:?} with byte strides {strides:?} {problem}")]
+    Layout { shape: Vec<usize>, strides: Vec<isize>, problem: &'static str },
+    #[error("{bytes} bytes are not a whole number of {dtype} elements")]
+    PartialElement { bytes: usize, dtype: DType },
+    #[error(
+        "the array has {axes} axes that cannot be merged, and a GPU call takes at most {limit}"
+    )]
+    TooManyAxes { axes: usize, limit: usize },
+    #[error("{setting} cannot be {value:?}: it must be {allowed}")]
+    Setting { setting: &'static str, value: String, allowed: String },
+    #[error("no usable GPU: {reason}")]
+    NoGpu { reason: String },
+    #[error("out of memory for {bytes} bytes in {place}")]
+    OutOfMemory { bytes: usize, place: Place },
+    #[error("the allocator failed: {0}")]
+    Allocator(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("the CUDA driver failed: {0}")]
+    Cuda(#[from] cudarc::driver::DriverError),
+}

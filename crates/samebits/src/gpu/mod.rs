@@ -1,0 +1,73 @@
+//! Turning plans into kernel launches, for a real GPU and its emulator alike.
+
+mod reduce;
+
+use std::any::Any;
+
+use samebits_kernels::launch::{Axes, Kernel, MAX_AXES};
+
+use crate::device::Plan;
+use crate::walk::Axis;
+use crate::{DType, Error, Result};
+
+/// GPU memory for the work of one call. Dropping it frees it in stream order.
+pub struct Scratch {
+    address: u64,
+    _owner: Box<dyn Any>,
+}
+
+impl Scratch {
+    /// The memory at `address`, which `owner` frees when it is dropped.
+    pub fn new(address: u64, owner: impl Any) -> Self {
+        Self { address, _owner: Box::new(owner) }
+    }
+
+    /// Where the memory starts.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+/// A stream of a GPU.
+pub(crate) trait Launcher {
+    /// How many blocks of `kernel` run at once.
+    fn resident_blocks<P>(&self, kernel: &Kernel<P>) -> Result<u32>;
+
+    /// # Safety
+    ///
+    /// The addresses in `parameter` must be valid for what the kernel does with them.
+    unsafe fn launch<P: Copy + 'static>(
+        &self,
+        kernel: &Kernel<P>,
+        blocks: u32,
+        parameter: &P,
+    ) -> Result<()>;
+
+    /// A reduction's workspace, zeroed. Kernels must leave it so.
+    fn workspace(&self) -> Result<Scratch>;
+
+    /// Gives `launch` the address of a `u32`, and fails if its kernels set that. `dtype` is the
+    /// type that cannot hold NaN.
+    fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()>;
+}
+
+/// # Safety
+///
+/// The plan's arrays must be in the launcher's memory.
+pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match plan {
+            Plan::Reduce(plan) => reduce::run(launcher, plan),
+        }
+    }
+}
+
+/// The axes as a kernel takes them, fastest first.
+fn kernel_axes<const N: usize>(inner: Axis<N>, outer: &[Axis<N>]) -> Result<Axes<N>> {
+    let axes = [&inner]
+        .into_iter()
+        .chain(outer)
+        .map(|axis| (axis.size as u64, axis.strides.map(|stride| stride as i64)));
+    Axes::new(axes).ok_or(Error::TooManyAxes { axes: 1 + outer.len(), limit: MAX_AXES })
+}

@@ -1,0 +1,151 @@
+//! Choosing and launching the kernel of a whole-array reduction.
+
+use samebits_core::{Encoding, Format, Widener};
+use samebits_kernels::launch::reduce::{
+    self as kernels, Dense, Family, IntegerSum, NarrowSum, Output, Reduce, Strided, Unit,
+};
+use samebits_kernels::launch::{Kernel, PACKET_BYTES};
+
+use super::{Launcher, kernel_axes};
+use crate::Result;
+use crate::reduce::{Method, ReducePlan};
+use crate::walk::{Axis, Walk};
+
+/// # Safety
+///
+/// The plan's arrays must be in the launcher's memory.
+pub unsafe fn run(launcher: &impl Launcher, plan: &ReducePlan) -> Result<()> {
+    let call = |nan_report| Call { launcher, plan, nan_report }.run();
+    let rounds_without_nan = matches!(plan.method, Method::Sum(_))
+        && plan.output.format().is_some_and(|format| format.nan().is_none());
+    if rounds_without_nan { launcher.check_for_nan(plan.output, call) } else { call(0) }
+}
+
+/// Exists only inside [`run`], whose caller vouches for the plan.
+struct Call<'a, L> {
+    launcher: &'a L,
+    plan: &'a ReducePlan,
+    nan_report: u64,
+}
+
+impl<L: Launcher> Call<'_, L> {
+    fn run(&self) -> Result<()> {
+        let encoding = self.plan.input.encoding();
+        let width = encoding.size().ilog2() as usize;
+        match self.plan.method {
+            Method::Extreme(extreme) => self.choose_source(
+                [
+                    &kernels::EXTREME_8,
+                    &kernels::EXTREME_16,
+                    &kernels::EXTREME_32,
+                    &kernels::EXTREME_64,
+                ][width],
+                extreme,
+            ),
+            Method::Sum(finish) => match encoding {
+                Encoding::Float(Format::F64) => self.choose_source(&kernels::SUM_F64, finish),
+                Encoding::Float(Format::F32) => self.choose_source(&kernels::SUM_F32, finish),
+                Encoding::Float(Format::F16) => self.choose_source(&kernels::SUM_F16, finish),
+                Encoding::Float(Format::BF16) => self.choose_source(&kernels::SUM_BF16, finish),
+                Encoding::Float(format) => self.choose_source(
+                    &kernels::SUM_NARROW,
+                    NarrowSum { finish, widener: Widener::new(format) },
+                ),
+                Encoding::Bool => {
+                    self.choose_source(&kernels::SUM_BOOL, IntegerSum { finish, sign: 0 })
+                }
+                Encoding::Signed(_) | Encoding::Unsigned(_) => {
+                    let family = [
+                        &kernels::SUM_INT8,
+                        &kernels::SUM_INT16,
+                        &kernels::SUM_INT32,
+                        &kernels::SUM_INT64,
+                    ][width];
+                    self.choose_source(family, IntegerSum { finish, sign: encoding.sign_mask() })
+                }
+            },
+        }
+    }
+
+    fn choose_source<O: Copy + 'static>(&self, family: &Family<O>, operation: O) -> Result<()> {
+        let (walk, size) = (&self.plan.walk, self.plan.input.size());
+        if let Some(source) = dense(walk, size) {
+            self.launch(&family.dense, operation, source, source.packets)
+        } else {
+            let source = strided(walk, size)?;
+            self.launch(&family.strided, operation, source, source.positions)
+        }
+    }
+
+    fn launch<S: Copy + 'static, O: Copy + 'static>(
+        &self,
+        kernel: &Kernel<Reduce<S, O>>,
+        operation: O,
+        source: S,
+        loads: u64,
+    ) -> Result<()> {
+        let tiles = loads.div_ceil(kernel.block.tile() * tune("SB_TILES", 1));
+        let blocks = if tiles <= 1 {
+            1
+        } else {
+            tiles.min(u64::from(self.launcher.resident_blocks(kernel)?) * tune("SB_WAVES", 12) / 12)
+                as u32
+        };
+        let workspace = (blocks > 1).then(|| self.launcher.workspace()).transpose()?;
+        let output = Output {
+            address: self.plan.output_address as u64,
+            workspace: workspace.as_ref().map_or(0, super::Scratch::address),
+            nan_report: self.nan_report,
+        };
+        // SAFETY: the source covers the plan's input exactly, and the rest was just provided.
+        unsafe { self.launcher.launch(kernel, blocks, &Reduce { output, operation, source }) }
+    }
+}
+
+fn tune(name: &str, default: u64) -> u64 {
+    unsafe extern "C" {
+        fn getenv(name: *const u8) -> *const i8;
+        fn atoi(s: *const i8) -> i32;
+    }
+    let mut b = [0u8; 16];
+    b[..name.len()].copy_from_slice(name.as_bytes());
+    unsafe {
+        let p = getenv(b.as_ptr());
+        if p.is_null() { default } else { atoi(p) as u64 }
+    }
+}
+
+fn dense(walk: &Walk<1>, size: usize) -> Option<Dense> {
+    let [start] = walk.start;
+    if !walk.outer.is_empty()
+        || walk.inner.strides != [size as isize]
+        || !start.is_multiple_of(size)
+    {
+        return None;
+    }
+    let bytes = walk.inner.size * size;
+    let head = (start.wrapping_neg() % PACKET_BYTES).min(bytes);
+    Some(Dense {
+        address: (start + head) as u64,
+        packets: ((bytes - head) / PACKET_BYTES) as u64,
+        head: (head / size) as u32,
+        tail: ((bytes - head) % PACKET_BYTES / size) as u32,
+    })
+}
+
+fn strided(walk: &Walk<1>, size: usize) -> Result<Strided> {
+    let ([start], mut inner) = (walk.start, walk.inner);
+    let row_starts = walk.outer.iter().fold(start, |bits, axis| bits | axis.strides[0] as usize);
+    let unit = if inner.strides == [size as isize]
+        && (row_starts | (inner.size * size)).is_multiple_of(PACKET_BYTES)
+    {
+        inner = Axis { size: inner.size * size / PACKET_BYTES, strides: [PACKET_BYTES as isize] };
+        Unit::Packet
+    } else if (row_starts | inner.strides[0] as usize).is_multiple_of(size) {
+        Unit::Element
+    } else {
+        Unit::Unaligned
+    };
+    let positions = walk.outer.iter().fold(inner.size, |len, axis| len * axis.size) as u64;
+    Ok(Strided { address: start as u64, positions, unit, axes: kernel_axes(inner, &walk.outer)? })
+}

@@ -1,0 +1,134 @@
+//! Where an array's elements lie, relative to the first.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use crate::{Error, Result};
+
+/// One value for each axis.
+pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
+
+/// A shape with a stride in bytes for each axis. Its element count and its span fit in an `isize`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    shape: PerAxis<usize>,
+    strides: PerAxis<isize>,
+    len: usize,
+}
+
+impl Layout {
+    /// A layout with any strides: negative, zero or overlapping.
+    pub fn new(shape: &[usize], strides: &[isize]) -> Result<Self> {
+        let mut layout = Self {
+            shape: PerAxis::from_slice(shape),
+            strides: PerAxis::from_slice(strides),
+            len: 0,
+        };
+        if shape.len() != strides.len() {
+            return Err(layout.error("does not have one stride for each axis"));
+        }
+        if !shape.contains(&0) {
+            layout.len =
+                layout.checked_len().ok_or_else(|| layout.error("is too large to address"))?;
+        }
+        Ok(layout)
+    }
+
+    /// Row-major order without gaps, for elements of `size` bytes.
+    pub fn contiguous(shape: &[usize], size: usize) -> Result<Self> {
+        let mut strides = PerAxis::from_elem(0, shape.len());
+        let mut step = size;
+        for (stride, &len) in strides.iter_mut().zip(shape).rev() {
+            *stride = step.try_into().unwrap_or(isize::MAX);
+            step = step.saturating_mul(len.max(1));
+        }
+        Self::new(shape, &strides)
+    }
+
+    /// The layout of a slice, which cannot be too large.
+    #[inline]
+    pub(crate) fn vector(len: usize, size: usize) -> Self {
+        Self {
+            shape: PerAxis::from_slice(&[len]),
+            strides: PerAxis::from_slice(&[size as isize]),
+            len,
+        }
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The bytes from one element to the next along each axis.
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(crate) fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + '_ {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+
+    fn checked_len(&self) -> Option<usize> {
+        // The span starts with room for the widest element.
+        let (mut len, mut span) = (1_isize, 8_isize);
+        for (size, stride) in self.axes() {
+            let size = isize::try_from(size).ok()?;
+            len = len.checked_mul(size)?;
+            span = span.checked_add(stride.checked_mul(size - 1)?.checked_abs()?)?;
+        }
+        Some(len as usize)
+    }
+
+    /// The offsets from the lowest byte to past the highest, for elements of `size` bytes.
+    pub(crate) fn span(&self, size: usize) -> Range<isize> {
+        if self.is_empty() {
+            return 0..0;
+        }
+        let reaches = self.axes().map(|(len, stride)| (len as isize - 1) * stride);
+        reaches.fold(0..size as isize, |span, reach| {
+            span.start + reach.min(0)..span.end + reach.max(0)
+        })
+    }
+
+    /// Whether this is row-major order without gaps.
+    pub(crate) fn is_contiguous(&self, size: usize) -> bool {
+        let mut axes = self.axes().rev().filter(|&(len, _)| len > 1);
+        self.is_empty()
+            || axes
+                .try_fold(size, |step, (len, stride)| (stride == step as isize).then(|| step * len))
+                .is_some()
+    }
+
+    /// Whether each axis steps past everything that the faster ones reach, so that no two elements
+    /// share a byte.
+    pub(crate) fn is_nested(&self, size: usize) -> bool {
+        if self.len <= 1 {
+            return true;
+        }
+        let mut axes: PerAxis<_> = self
+            .axes()
+            .filter(|&(len, _)| len > 1)
+            .map(|(len, stride)| (stride.unsigned_abs(), len))
+            .collect();
+        axes.sort_unstable();
+        axes.into_iter()
+            .try_fold(size, |reach, (step, len)| (step >= reach).then(|| reach + step * (len - 1)))
+            .is_some()
+    }
+
+    pub(crate) fn error(&self, problem: &'static str) -> Error {
+        Error::Layout { shape: self.shape.to_vec(), strides: self.strides.to_vec(), problem }
+    }
+}

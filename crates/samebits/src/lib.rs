@@ -1,0 +1,43 @@
+//! Array primitives that return the same bits on every CPU and GPU, at memory speed.
+//!
+//! A result depends on the input values alone: not on the device, thread count, SIMD width, memory
+//! layout or library version. Sums and means are exact: the real-number result, rounded once.
+//!
+//! ```
+//! let values = [2f32.powi(60), 1.0, -2f32.powi(60)];
+//! assert_eq!(samebits::sum(&values), 1.0);
+//! assert_eq!(values.iter().sum::<f32>(), 0.0);
+//! ```
+//!
+//! | To work on | Use |
+//! |---|---|
+//! | slices | the functions here, such as [`sum`] |
+//! | GPU memory | the methods of [`cuda::Gpu`] |
+//! | strided arrays, or types and devices chosen at run time | [`View`] and [`Device`] |
+
+pub mod cpu;
+pub mod cuda;
+mod device;
+mod element;
+#[cfg(feature = "emulator")]
+mod emulator;
+mod error;
+mod gpu;
+mod layout;
+mod reduce;
+mod slices;
+mod view;
+mod walk;
+
+pub use cpu::Cpu;
+pub use device::Device;
+pub use element::Element;
+#[cfg(feature = "emulator")]
+pub use emulator::Emulator;
+pub use error::{Error, Result};
+pub use half;
+pub use layout::Layout;
+pub use reduce::Reduction;
+pub use samebits_core::{DType, Encoding, Format};
+pub use slices::*;
+pub use view::{Place, View, ViewMut};

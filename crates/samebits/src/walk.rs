@@ -1,0 +1,157 @@
+//! Folding axes into the fewest and fastest loops, and stepping through those.
+
+use std::ops::Range;
+
+use crate::layout::PerAxis;
+
+/// One loop over `N` arrays at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Axis<const N: usize> {
+    pub size: usize,
+    /// Each array's step, in bytes.
+    pub strides: [isize; N],
+}
+
+/// Visits each index of `N` arrays of one shape once, in the first array's memory order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Walk<const N: usize> {
+    /// Each array's address at position 0.
+    pub start: [usize; N],
+    /// The fastest axis.
+    pub inner: Axis<N>,
+    /// The other axes, fastest first.
+    pub outer: PerAxis<Axis<N>>,
+}
+
+impl<const N: usize> Walk<N> {
+    /// Folds `axes` of arrays whose index zero is at `start`. Axes of size 1 go, backward ones are
+    /// turned, and neighbours that one loop can cover merge. `sizes` are those of the elements.
+    #[inline]
+    pub fn new(
+        mut start: [usize; N],
+        sizes: [usize; N],
+        axes: impl Iterator<Item = Axis<N>>,
+    ) -> Self {
+        let adjacent = |size| Axis { size, strides: sizes.map(|size| size as isize) };
+        let mut outer = PerAxis::new();
+        for axis in axes.filter(|axis| axis.size != 1) {
+            if axis.size == 0 {
+                return Self { start, inner: adjacent(0), outer: PerAxis::new() };
+            }
+            outer.push(axis);
+        }
+        for axis in outer.iter_mut().filter(|axis| axis.strides[0] < 0) {
+            start = advance(start, axis.strides, axis.size - 1);
+            axis.strides = axis.strides.map(|stride| -stride);
+        }
+        if outer.len() > 1 {
+            outer.sort_unstable_by_key(|axis| axis.strides[0]);
+            outer.dedup_by(|slower, faster| {
+                let continues = (0..N).all(|n| {
+                    faster.strides[n].checked_mul(faster.size as isize) == Some(slower.strides[n])
+                });
+                if continues {
+                    faster.size *= slower.size;
+                }
+                continues
+            });
+        }
+        let inner = if outer.is_empty() { adjacent(1) } else { outer.remove(0) };
+        Self { start, inner, outer }
+    }
+
+    /// The number of positions.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.outer.iter().fold(self.inner.size, |len, axis| len * axis.size)
+    }
+
+    /// Calls `visit(addresses, len)` for each run of `positions` along the inner axis.
+    #[inline]
+    pub fn for_each_run(&self, positions: Range<usize>, mut visit: impl FnMut([usize; N], usize)) {
+        if positions.is_empty() {
+            return;
+        }
+        if self.outer.is_empty() {
+            return visit(
+                advance(self.start, self.inner.strides, positions.start),
+                positions.len(),
+            );
+        }
+        let (mut row, mut skip) =
+            (positions.start / self.inner.size, positions.start % self.inner.size);
+        let mut row_start = self.start;
+        let mut index = PerAxis::new();
+        for axis in &self.outer {
+            index.push(row % axis.size);
+            row_start = advance(row_start, axis.strides, row % axis.size);
+            row /= axis.size;
+        }
+        let (outer, index) = (&self.outer[..], &mut index[..]);
+        let mut left = positions.len();
+        while left > 0 {
+            let len = left.min(self.inner.size - skip);
+            visit(advance(row_start, self.inner.strides, skip), len);
+            (left, skip) = (left - len, 0);
+            for (index, axis) in index.iter_mut().zip(outer) {
+                *index += 1;
+                if *index < axis.size {
+                    row_start = advance(row_start, axis.strides, 1);
+                    break;
+                }
+                *index = 0;
+                row_start = advance(row_start, axis.strides.map(|stride| -stride), axis.size - 1);
+            }
+        }
+    }
+}
+
+/// The addresses `steps` strides further on.
+#[inline(always)]
+pub(crate) fn advance<const N: usize>(
+    addresses: [usize; N],
+    strides: [isize; N],
+    steps: usize,
+) -> [usize; N] {
+    std::array::from_fn(|n| addresses[n].wrapping_add_signed(strides[n] * steps as isize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn walk(start: usize, axes: &[(usize, isize)]) -> Walk<1> {
+        Walk::new([start], [4], axes.iter().map(|&(size, stride)| Axis { size, strides: [stride] }))
+    }
+
+    #[test]
+    fn a_transposed_reversed_array_is_one_loop() {
+        let folded = walk(1000, &[(3, 4), (1, 999), (5, -12)]);
+        assert_eq!(
+            folded,
+            Walk { start: [952], inner: Axis { size: 15, strides: [4] }, outer: PerAxis::new() }
+        );
+    }
+
+    #[test]
+    fn axes_merge_only_if_they_do_in_every_array() {
+        let axes = [Axis { size: 2, strides: [12, 4] }, Axis { size: 3, strides: [4, 8] }];
+        let folded = Walk::new([0, 0], [4, 4], axes.into_iter());
+        assert_eq!((folded.inner, &folded.outer[..]), (axes[1], &axes[..1]));
+    }
+
+    #[test]
+    fn runs_cover_any_range_of_positions() {
+        let folded = walk(0, &[(2, 1000), (3, 100), (4, 8)]);
+        let all: Vec<usize> = (0..24)
+            .map(|position| position / 12 * 1000 + position / 4 % 3 * 100 + position % 4 * 8)
+            .collect();
+        for (start, end) in (0..=24).flat_map(|start| (start..=24).map(move |end| (start, end))) {
+            let mut seen = Vec::new();
+            folded.for_each_run(start..end, |[address], len| {
+                seen.extend((0..len).map(|step| address + 8 * step))
+            });
+            assert_eq!(seen, all[start..end]);
+        }
+    }
+}

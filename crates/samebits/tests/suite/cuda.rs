@@ -1,0 +1,155 @@
+//! Streams, graphs and memory on a real GPU.
+
+use std::sync::Arc;
+
+use samebits::cuda::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use samebits::cuda::cudarc::driver::{CudaContext, CudaGraph};
+use samebits::cuda::{Buffer, Gpu, gpu_count};
+use samebits::{DType, Device, Error, Reduction};
+use samebits_oracle::{Kind, Random};
+
+use crate::backend::{gpu_turn, oracle};
+
+fn values(len: usize, seed: u64) -> Vec<f32> {
+    Kind::Typical
+        .generate(oracle(DType::F32), len, &mut Random(seed))
+        .into_iter()
+        .map(|code| f32::from_bits(code as u32))
+        .collect()
+}
+
+/// cudarc's own events cannot be waited for inside a capture.
+fn untracked_context() -> Arc<CudaContext> {
+    let context = CudaContext::new(0).unwrap();
+    // SAFETY: these tests use each buffer on one stream.
+    unsafe { context.disable_event_tracking() };
+    context
+}
+
+fn side_stream(context: &Arc<CudaContext>) -> Gpu {
+    Gpu::from_stream(context.new_stream().unwrap()).unwrap()
+}
+
+fn capture(gpu: &Gpu, work: impl FnOnce()) -> CudaGraph {
+    gpu.stream().begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+    work();
+    gpu.stream()
+        .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)
+        .unwrap()
+        .unwrap()
+}
+
+fn sum_into(
+    gpu: &Gpu,
+    x: &Buffer<f32>,
+    out: &mut Buffer<u8>,
+    dtype: DType,
+) -> samebits::Result<()> {
+    gpu.reduce(
+        Reduction::Sum,
+        &gpu.borrow(x)?.view(),
+        &mut gpu.borrow_mut(out)?.view_mut().reinterpret(dtype)?,
+    )
+}
+
+#[test]
+fn a_missing_gpu_is_a_clear_error() {
+    let message = Gpu::new(gpu_count()).unwrap_err().to_string();
+    assert!(message.starts_with("no usable GPU: "), "{message}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn cudarc_slices_are_ordered_across_streams() {
+    let _turn = gpu_turn();
+    let context = CudaContext::new(0).unwrap();
+    let (producer, gpu, host) =
+        (context.new_stream().unwrap(), side_stream(&context), values(1 << 24, 1));
+    let source = producer.clone_htod(&host).unwrap();
+    let mut copy = producer.alloc_zeros::<f32>(host.len()).unwrap();
+    for _ in 0..20 {
+        producer.memset_zeros(&mut copy).unwrap();
+        producer.memcpy_dtod(&source, &mut copy).unwrap();
+        assert_eq!(
+            gpu.sum(&copy.slice(3..)).unwrap().to_scalar().unwrap().to_bits(),
+            samebits::sum(&host[3..]).to_bits()
+        );
+    }
+    assert_eq!(gpu.mean(&copy).unwrap().to_scalar().unwrap(), samebits::mean(&host));
+    assert_eq!(gpu.min(&copy).unwrap().to_scalar().unwrap(), samebits::min(&host).unwrap());
+    assert_eq!(gpu.max(&copy).unwrap().to_scalar().unwrap(), samebits::max(&host).unwrap());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn more_streams_at_once_than_cached_workspaces() {
+    let _turn = gpu_turn();
+    let (context, host) = (CudaContext::new(0).unwrap(), values(1 << 18, 2));
+    let x = Gpu::from_stream(context.default_stream()).unwrap().upload(&host).unwrap();
+    let sums: Vec<_> = (0..300)
+        .map(|_| side_stream(&context))
+        .flat_map(|gpu| [gpu.sum(&x), gpu.sum(&x)])
+        .collect();
+    for sum in sums {
+        assert_eq!(sum.unwrap().to_scalar().unwrap().to_bits(), samebits::sum(&host).to_bits());
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn two_graphs_of_one_stream_replay_at_once() {
+    let _turn = gpu_turn();
+    let context = untracked_context();
+    let (gpu, other) = (side_stream(&context), side_stream(&context));
+    let hosts = [values(1 << 18, 3), values(1 << 18, 4)];
+    let inputs = hosts.each_ref().map(|host| gpu.upload(host).unwrap());
+    let mut outputs =
+        [(); 2].map(|()| Vec::from_iter((0..50).map(|_| gpu.zeros::<u8>(4).unwrap())));
+    let graphs = [0, 1].map(|n| {
+        capture(&gpu, || {
+            outputs[n]
+                .iter_mut()
+                .for_each(|out| sum_into(&gpu, &inputs[n], out, DType::F32).unwrap())
+        })
+    });
+    for _ in 0..20 {
+        outputs.iter_mut().flatten().for_each(|out| gpu.stream().memset_zeros(out).unwrap());
+        context.synchronize().unwrap();
+        graphs[0].launch().unwrap();
+        // SAFETY: the graph and the stream outlive the replay.
+        unsafe {
+            samebits::cuda::cudarc::driver::result::graph::launch(
+                graphs[1].cu_graph_exec(),
+                other.stream().cu_stream(),
+            )
+        }
+        .unwrap();
+        context.synchronize().unwrap();
+        for (host, outputs) in hosts.iter().zip(&outputs) {
+            outputs.iter().for_each(|out| {
+                assert_eq!(out.to_vec().unwrap(), samebits::sum(host).to_le_bytes())
+            });
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_nan_in_a_replay_fails_the_next_call() {
+    let _turn = gpu_turn();
+    let gpu = side_stream(&untracked_context());
+    let (x, mut out) = (gpu.upload(&[f32::NAN]).unwrap(), gpu.upload(&[9_u8]).unwrap());
+    capture(&gpu, || sum_into(&gpu, &x, &mut out, DType::F4E2M1Fn).unwrap()).launch().unwrap();
+    assert_eq!(out.to_vec().unwrap(), [9]);
+    assert!(matches!(gpu.sum(&x), Err(Error::NanInReplay)));
+    assert!(gpu.sum(&x).unwrap().to_scalar().unwrap().is_nan());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn running_out_of_memory_is_an_error_that_passes() {
+    let _turn = gpu_turn();
+    let gpu = Gpu::new(0).unwrap();
+    assert!(matches!(gpu.zeros::<u8>(1 << 46), Err(Error::OutOfMemory { .. })));
+    assert_eq!(gpu.sum(&gpu.upload(&[1_u8, 2]).unwrap()).unwrap().to_scalar().unwrap(), 3);
+}

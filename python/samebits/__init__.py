@@ -1,0 +1,47 @@
+"""Array primitives that return the same bits on every CPU and GPU, at memory speed.
+
+Calls take NumPy, PyTorch, CuPy and JAX arrays, and return the same kind on the same device.
+
+>>> import numpy as np, samebits as sb
+>>> sb.sum(np.float32([2**60, 1, -(2**60)]))
+np.float32(1.0)
+"""
+
+from samebits import _environment
+from samebits._native import (
+    DLPackArray,
+    View,
+    __version__,
+    get_num_threads,
+    get_simd,
+    gpu_count,
+    limit_ptx_target,
+    max,
+    mean,
+    min,
+    set_num_threads,
+    set_simd,
+    simd_levels,
+    sum,
+    view,
+)
+
+__all__ = [
+    "DLPackArray",
+    "View",
+    "__version__",
+    "get_num_threads",
+    "get_simd",
+    "gpu_count",
+    "limit_ptx_target",
+    "max",
+    "mean",
+    "min",
+    "set_num_threads",
+    "set_simd",
+    "simd_levels",
+    "sum",
+    "view",
+]
+
+_environment.apply()

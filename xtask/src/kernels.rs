@@ -1,0 +1,142 @@
+//! Compiling the kernels crate to the embedded PTX.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+use xshell::{Shell, cmd};
+
+use crate::ptx::{self, Modules};
+use crate::root;
+
+/// Another compiler would give other PTX.
+const RUSTC_VERSION: &str = "1.95.0";
+pub const TARGETS: [&str; 2] = ["sm_75", "sm_80"];
+pub const PTX_FOLDER: &str = "crates/samebits/ptx";
+/// What the PTX is made from, less the code that only the emulator uses.
+const SOURCES: [&str; 4] = [
+    "crates/samebits-core/src",
+    "crates/samebits-kernels/src",
+    "xtask/src/kernels.rs",
+    "xtask/src/ptx.rs",
+];
+
+fn archive_path(target: &str) -> PathBuf {
+    root().join(PTX_FOLDER).join(format!("{target}.zip"))
+}
+
+fn digest_path() -> PathBuf {
+    root().join(PTX_FOLDER).join("sources.sha256")
+}
+
+pub fn embedded(target: &str) -> Result<Modules> {
+    ptx::unpack(&fs::read(archive_path(target))?)
+}
+
+fn source_digest() -> Result<String> {
+    let mut digest = Sha256::new();
+    for source in SOURCES {
+        let entries = WalkDir::new(root().join(source)).sort_by_file_name().into_iter();
+        for entry in entries
+            .filter_entry(|entry| entry.file_name() != "emulator" && entry.file_name() != "twin.rs")
+        {
+            let path = entry?.into_path();
+            if path.extension().is_some_and(|extension| extension == "rs") {
+                digest.update(fs::read(path)?);
+            }
+        }
+    }
+    Ok(digest.finalize().iter().map(|byte| format!("{byte:02x}")).chain(["\n".into()]).collect())
+}
+
+fn compile(shell: &Shell, target: &str) -> Result<Modules> {
+    let version = cmd!(shell, "rustc --version").read()?;
+    ensure!(
+        version.split(' ').nth(1) == Some(RUSTC_VERSION),
+        "the kernels are built with rustc {RUSTC_VERSION} and its rust-src, but this is {version}; \
+         try `rustup toolchain install {RUSTC_VERSION} -c rust-src` and `cargo +{RUSTC_VERSION} xtask kernels`"
+    );
+    let folder = root().join("target/kernels").join(target);
+    let output = folder.join("kernels.ptx");
+    // Without the threshold, loops over register arrays stay rolled and the arrays go to the stack.
+    let flags = format!(
+        "-Ctarget-cpu={target} -Ctarget-feature=+ptx78 -Cllvm-args=-unroll-threshold=2000 \
+         -Zunstable-options -Cpanic=immediate-abort -Awarnings"
+    );
+    cmd!(
+        shell,
+        "cargo rustc --quiet --package samebits-kernels --profile kernels --crate-type staticlib"
+    )
+    .args(["--target", "nvptx64-nvidia-cuda", "-Zbuild-std=core", "--target-dir"])
+    .arg(&folder)
+    .args(["--", &format!("--emit=asm={}", output.display())])
+    .env("RUSTC_BOOTSTRAP", "1")
+    .env("RUSTFLAGS", flags)
+    .env_remove("CARGO_ENCODED_RUSTFLAGS")
+    .quiet()
+    .run()
+    .with_context(|| {
+        format!("compiling the kernels for {target} (this needs `rustup component add rust-src`)")
+    })?;
+    ptx::split(&fs::read_to_string(output)?)
+}
+
+fn compile_all() -> Result<Vec<Modules>> {
+    std::thread::scope(|scope| {
+        let builds = TARGETS.map(|target| {
+            scope.spawn(move || {
+                let shell = Shell::new()?;
+                shell.change_dir(root());
+                compile(&shell, target)
+            })
+        });
+        builds.into_iter().map(|build| build.join().expect("a build does not panic")).collect()
+    })
+}
+
+pub fn write() -> Result<()> {
+    let digest = source_digest()?;
+    for (target, modules) in TARGETS.into_iter().zip(compile_all()?) {
+        let archive = ptx::pack(&modules)?;
+        println!("{target}: {} kernels, {} KiB compressed", modules.len(), archive.len() >> 10);
+        fs::write(archive_path(target), archive)?;
+    }
+    Ok(fs::write(digest_path(), digest)?)
+}
+
+pub fn check() -> Result<()> {
+    for (target, modules) in TARGETS.into_iter().zip(compile_all()?) {
+        ensure!(
+            modules == embedded(target)?,
+            "the embedded PTX for {target} differs from a new build: run `cargo xtask kernels`"
+        );
+    }
+    println!("the embedded PTX equals a new build");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_embedded_ptx_is_as_new_as_its_sources() {
+        assert_eq!(
+            fs::read_to_string(digest_path()).unwrap(),
+            source_digest().unwrap(),
+            "run `cargo xtask kernels`"
+        );
+    }
+
+    #[test]
+    fn the_embedded_ptx_is_small_enough_to_ship_and_to_load() {
+        let archives: u64 =
+            TARGETS.iter().map(|target| fs::metadata(archive_path(target)).unwrap().len()).sum();
+        assert!(archives <= 4_000_000, "{archives} bytes");
+        for (name, text) in TARGETS.iter().flat_map(|target| embedded(target).unwrap()) {
+            assert!(text.len() <= 200_000, "{name} has {} bytes", text.len());
+        }
+    }
+}
