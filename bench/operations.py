@@ -7,10 +7,9 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import samebits as sb
 import torch
 from torch import Tensor
-
-import samebits as sb
 
 
 @dataclass(frozen=True)

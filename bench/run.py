@@ -11,13 +11,12 @@ from typing import Any
 import cases
 import clocks
 import data
+import samebits as sb
 import torch
 from cases import Case
 from clocks import Stopwatch
 from operations import OPERATIONS
 from torch import Tensor
-
-import samebits as sb
 
 ALL_THREADS = sb.get_num_threads()
 
@@ -97,7 +96,9 @@ def measure(case: Case, seconds: float) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("filter", nargs="?", default="", help="a regular expression on a row's name")
+    parser.add_argument(
+        "filter", nargs="?", default="", help="a regular expression on a row's name"
+    )
     parser.add_argument("--group", default="targets", help='a group of cases.toml, or "all"')
     parser.add_argument("--seconds", type=float, default=0.3, help="time to spend on each row")
     arguments = parser.parse_args()

@@ -8,40 +8,7 @@ np.float32(1.0)
 """
 
 from samebits import _environment
-from samebits._native import (
-    DLPackArray,
-    View,
-    __version__,
-    get_num_threads,
-    get_simd,
-    gpu_count,
-    limit_ptx_target,
-    max,
-    mean,
-    min,
-    set_num_threads,
-    set_simd,
-    simd_levels,
-    sum,
-    view,
-)
-
-__all__ = [
-    "DLPackArray",
-    "View",
-    "__version__",
-    "get_num_threads",
-    "get_simd",
-    "gpu_count",
-    "limit_ptx_target",
-    "max",
-    "mean",
-    "min",
-    "set_num_threads",
-    "set_simd",
-    "simd_levels",
-    "sum",
-    "view",
-]
+from samebits._native import *  # noqa: F403
+from samebits._native import __all__ as __all__
 
 _environment.apply()

@@ -5,6 +5,24 @@ _Array: TypeAlias = Any
 # A type's name, a PyTorch dtype, or anything that numpy.dtype takes.
 _DType: TypeAlias = object
 
+__all__ = [
+    "DLPackArray",
+    "View",
+    "__version__",
+    "get_num_threads",
+    "get_simd",
+    "gpu_count",
+    "limit_ptx_target",
+    "max",
+    "mean",
+    "min",
+    "set_num_threads",
+    "set_simd",
+    "simd_levels",
+    "sum",
+    "view",
+]
+
 __version__: str
 
 @final

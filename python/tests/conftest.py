@@ -4,7 +4,6 @@ import os
 
 import numpy as np
 import pytest
-
 import samebits as sb
 
 # JAX would otherwise take most of the GPU's memory.

@@ -5,9 +5,8 @@ import weakref
 
 import numpy as np
 import pytest
-from conftest import Jax
-
 import samebits as sb
+from conftest import Jax
 
 
 class Foreign:

@@ -6,9 +6,8 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
-from oracle import assert_same_bits, exact, nearest, sample
-
 import samebits as sb
+from oracle import assert_same_bits, exact, nearest, sample
 
 HOST = sample("float32", 600)
 TOTAL = nearest(sum(exact(HOST)), "float32")

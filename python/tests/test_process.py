@@ -9,9 +9,8 @@ import threading
 
 import numpy as np
 import pytest
-from oracle import assert_same_bits, sample
-
 import samebits as sb
+from oracle import assert_same_bits, sample
 
 LARGE = sample("float32", 2**22)
 

@@ -3,10 +3,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
+import samebits as sb
 from conftest import Torch
 from oracle import DTYPES, NARROW_FLOATS, WIDE_FLOATS, assert_same_bits, exact, nearest, sample
-
-import samebits as sb
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

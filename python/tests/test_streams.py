@@ -1,7 +1,6 @@
 """Streams and graphs on a real GPU."""
 
 import pytest
-
 import samebits as sb
 
 pytestmark = pytest.mark.gpu

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 import samebits as sb
 
 torch = pytest.importorskip("torch")

@@ -61,8 +61,10 @@ fn compile(shell: &Shell, target: &str) -> Result<Modules> {
     let folder = root().join("target/kernels").join(target);
     let output = folder.join("kernels.ptx");
     // Without the threshold, loops over register arrays stay rolled and the arrays go to the stack.
+    // Other loops stay rolled: most run a few times, and then fetching more code is what costs.
     let flags = format!(
         "-Ctarget-cpu={target} -Ctarget-feature=+ptx78 -Cllvm-args=-unroll-threshold=2000 \
+         -Cllvm-args=-unroll-runtime=false -Cllvm-args=-unroll-allow-partial=false \
          -Zunstable-options -Cpanic=immediate-abort -Awarnings"
     );
     cmd!(

@@ -55,6 +55,18 @@ fn wrap(limbs: impl Iterator<Item = i64>, exponent: i32) -> u64 {
     total
 }
 
+/// At least the leading 64 bits of the quotient of a 128-bit `numerator`, with zeros after them.
+/// A GPU divides 128 bits one at a time, so a small divisor takes two short divisions.
+#[inline(always)]
+fn leading_quotient(numerator: u128, divisor: u64) -> u128 {
+    if divisor >> DIGIT_BITS != 0 {
+        return numerator / u128::from(divisor);
+    }
+    let (top, next) = ((numerator >> 64) as u64, numerator as u64 >> DIGIT_BITS);
+    let (high, low) = (top / divisor, ((top % divisor) << DIGIT_BITS | next) / divisor);
+    u128::from(high) << 64 | u128::from(low) << DIGIT_BITS
+}
+
 /// The leading digits of a number: 160 bits, and whether any below them are set.
 #[derive(Clone, Copy, Default)]
 struct Leading {
@@ -114,7 +126,7 @@ impl Leading {
         let mut digits = (self.upper << spare) | u128::from(lower >> DIGIT_BITS);
         let mut inexact = self.inexact || lower as u32 != 0;
         if divisor > 1 {
-            let quotient = digits / u128::from(divisor);
+            let quotient = leading_quotient(digits, divisor);
             inexact |= quotient * u128::from(divisor) != digits;
             digits = quotient;
         }

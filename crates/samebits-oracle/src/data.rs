@@ -166,8 +166,8 @@ impl Floats {
     }
 
     fn with_field(&self, field: i64, random: &mut Random) -> u64 {
-        let magnitude = (field.clamp(0, self.top) as u64) << self.mantissa
-            | random.bits() % (1 << self.mantissa);
+        let magnitude = ((field.clamp(0, self.top) as u64) << self.mantissa)
+            | (random.bits() % (1 << self.mantissa));
         self.signed(magnitude.min(self.of.largest), random.below(2) == 0)
     }
 

@@ -29,8 +29,11 @@ pub fn run(
         Place::Host if elements < ELEMENTS_TO_RELEASE_THE_GIL => work(&Cpu::current()),
         Place::Host => py.detach(|| work(&Cpu::current())),
         Place::Cuda { ordinal, stream } => {
-            let allocator =
-                FrameworkAllocator { framework: x.framework, like: x.object.as_unbound() };
+            let allocator = FrameworkAllocator {
+                framework: x.framework,
+                like: x.object.as_unbound(),
+                place: x.memory.place,
+            };
             let queue = queue(ordinal, stream)?.with_allocator(&allocator);
             py.detach(|| work(&queue))
         }
@@ -79,13 +82,14 @@ impl<'py> Output<'py> {
 struct FrameworkAllocator<'a> {
     framework: &'static dyn Framework,
     like: &'a Py<PyAny>,
+    place: Place,
 }
 
 // SAFETY: `Framework::scratch` promises the same.
 unsafe impl Allocator for FrameworkAllocator<'_> {
     fn allocate(&self, bytes: usize, capturing: bool) -> samebits::Result<Option<Scratch>> {
         let scratch = Python::attach(|py| {
-            let array = self.framework.scratch(self.like.bind(py), bytes, capturing)?;
+            let array = self.framework.scratch(self.like.bind(py), self.place, bytes, capturing)?;
             PyResult::Ok(array.map(|array| {
                 Scratch::new(array.memory.address as u64, Released(Some(array.object.unbind())))
             }))

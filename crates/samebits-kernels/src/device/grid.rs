@@ -1,49 +1,46 @@
-//! Merging the totals of all blocks in one launch.
+//! What all blocks of a launch do together.
 
 use super::hardware::{self, Merge, WARP};
-use super::memory::Shared;
 use super::warp;
 use crate::launch::reduce::MAX_TOTALS;
 
-/// Merges each of the first `count` `totals` over all blocks, the `index`th by `merge(index)`.
-///
-/// One whole warp of each block calls this. It returns true in the last block to arrive, whose
-/// `totals` are then the grid's. Zero must be the identity of each merge. `workspace` is zero
-/// before and after; merges commute, so the order of arrival does not matter.
+/// This thread's share of `0..count`, in blocks of `threads`. Neighbouring threads get neighbours.
 #[inline(always)]
-pub fn merge(
-    totals: Shared<u64>,
-    count: u32,
-    workspace: u64,
-    merge: impl Fn(u32) -> Merge,
-) -> bool {
-    hardware::sync_warp();
+pub fn share(count: u64, threads: u32) -> impl Iterator<Item = u64> {
+    let mut next = u64::from(hardware::block_index()) * u64::from(threads)
+        + u64::from(hardware::thread_index());
+    let step = u64::from(hardware::block_count()) * u64::from(threads);
+    core::iter::from_fn(move || {
+        let index = next;
+        next += step;
+        (index < count).then_some(index)
+    })
+}
+
+/// Merges each of `totals` over all blocks, lane by lane.
+///
+/// One whole warp of each block calls this, and the last to arrive gets the grid's totals. Zero
+/// must be the identity of `merge`. `workspace` is zero before and after.
+#[inline(always)]
+pub fn merge<const N: usize>(totals: [u64; N], merge: Merge, workspace: u64) -> Option<[u64; N]> {
+    const { assert!(N * WARP as usize <= MAX_TOTALS) };
     let last = hardware::block_count() - 1;
     if last == 0 {
-        return true;
+        return Some(totals);
     }
-    let own = || {
-        (0..count.div_ceil(WARP))
-            .map(|round| round * WARP + warp::lane())
-            .filter(|&index| index < count)
-    };
-    let slot = |index: u32| workspace + 8 * u64::from(index);
-    for index in own() {
-        let total = totals.get(index);
+    let slot = |round: usize| workspace + 8 * u64::from(round as u32 * WARP + warp::lane());
+    for (round, &total) in totals.iter().enumerate() {
         if total != 0 {
-            hardware::atomic_merge(slot(index), merge(index), total);
+            hardware::atomic_merge(slot(round), merge, total);
         }
     }
     hardware::sync_warp();
-    let ticket =
-        if warp::lane() == 0 { hardware::take_ticket(slot(MAX_TOTALS as u32), last) } else { 0 };
-    if hardware::shuffle(ticket, 0) != last {
-        return false;
-    }
+    let ticket = if warp::lane() == 0 {
+        hardware::take_ticket(workspace + 8 * MAX_TOTALS as u64, last)
+    } else {
+        0
+    };
     hardware::sync_warp();
-    for index in own() {
-        totals.set(index, hardware::atomic_take(slot(index)));
-    }
-    hardware::sync_warp();
-    true
+    (hardware::shuffle(ticket, 0) == last)
+        .then(|| core::array::from_fn(|round| hardware::atomic_take(slot(round))))
 }

@@ -1,9 +1,9 @@
 //! What the host needs to launch each kernel. Addresses are those of device memory.
 
-mod axes;
 pub mod reduce;
+mod strands;
 
-pub use axes::{Axes, MAX_AXES};
+pub use strands::{MAX_AXES, Strand, Strands};
 
 /// The bytes in the widest load or store of a thread. Its address must be a multiple of this.
 pub const PACKET_BYTES: usize = 16;

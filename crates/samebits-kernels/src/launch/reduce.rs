@@ -2,12 +2,14 @@
 
 use samebits_core::{Extreme, Finish, Widener};
 
-use super::{Axes, Block, Kernel, kernel};
+use super::{Block, Kernel, Strands, kernel};
 #[cfg(any(target_arch = "nvptx64", feature = "emulator"))]
 use crate::device::reduce as body;
 
 /// The most partial results that a block passes to the grid.
-pub(crate) const MAX_TOTALS: usize = 72;
+pub(crate) const MAX_TOTALS: usize = 96;
+/// The most blocks in a launch: they count their flags in 16 bits.
+pub const MAX_BLOCKS: u32 = u16::MAX as u32;
 /// The bytes through which the blocks of a launch merge: the totals and a count of finished blocks.
 pub const WORKSPACE_BYTES: usize = 8 * (MAX_TOTALS + 1);
 
@@ -25,7 +27,7 @@ pub struct Dense {
     pub tail: u32,
 }
 
-/// What a [`Strided`] source holds at each position.
+/// What a [`Strided`] source holds at each index.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Unit {
@@ -37,18 +39,27 @@ pub enum Unit {
     Unaligned,
 }
 
-/// Elements in any layout.
+impl Unit {
+    /// How many of these a thread loads at once.
+    pub const fn strand_members(self) -> usize {
+        match self {
+            Self::Packet => 4,
+            Self::Element => 16,
+            Self::Unaligned => 1,
+        }
+    }
+}
+
+/// One or more elements in any layout.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Strided {
-    /// The address of position 0.
+    /// The address that offsets count from.
     pub address: u64,
-    /// The number of positions.
-    pub positions: u64,
-    /// What each holds.
+    /// What each index holds.
     pub unit: Unit,
-    /// Where each is.
-    pub axes: Axes<1>,
+    /// The indices, [`Unit::strand_members`] to a strand.
+    pub strands: Strands<1>,
 }
 
 /// Where a reduction's result goes.
@@ -106,9 +117,9 @@ pub struct IntegerSum {
 /// Shared memory starts with the block's totals and room to put them together.
 pub(crate) const TOTALS_BYTES: u32 = 2 * 8 * MAX_TOTALS as u32;
 
-/// A block in which each thread owns `limbs` limbs, followed by `extra_bytes`.
+/// A block in which each thread owns `limbs` limbs and a word of flags, followed by `extra_bytes`.
 const fn block(threads: u32, loads: u32, limbs: u32, extra_bytes: u32) -> Block {
-    Block { threads, loads, shared_bytes: TOTALS_BYTES + 8 * limbs * threads + extra_bytes }
+    Block { threads, loads, shared_bytes: TOTALS_BYTES + 8 * (limbs + 1) * threads + extra_bytes }
 }
 
 /// One limb for each 32 exponents, and one for carries.
@@ -122,7 +133,8 @@ pub(crate) const NARROW_BLOCK: Block = block(F32_BLOCK.threads, 4, F32_LIMBS, 25
 /// Few threads fit beside this many limbs, so each keeps more loads in flight.
 pub(crate) const F64_BLOCK: Block = block(64, 8, F64_LIMBS, 0);
 pub(crate) const INTEGER_BLOCK: Block = block(256, 4, INTEGER_LIMBS, 0);
-pub(crate) const EXTREME_BLOCK: Block = block(256, 4, 0, 0);
+pub(crate) const EXTREME_BLOCK: Block =
+    Block { threads: 256, loads: 4, shared_bytes: TOTALS_BYTES };
 
 macro_rules! families {
     ($($(#[$doc:meta])* $constant:ident $name:literal: $operation:ty, $block:ident, $fold:ty;)*) => {$(

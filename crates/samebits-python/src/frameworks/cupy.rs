@@ -100,6 +100,7 @@ impl Framework for CuPy {
     fn scratch<'py>(
         &'static self,
         like: &Bound<'py, PyAny>,
+        _: Place,
         bytes: usize,
         capturing: bool,
     ) -> PyResult<Option<Array<'py>>> {

@@ -9,7 +9,7 @@ pub mod torch;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString};
-use samebits::DType;
+use samebits::{DType, Place};
 
 use crate::array::Array;
 
@@ -59,6 +59,7 @@ pub trait Framework: Sync {
     fn scratch<'py>(
         &'static self,
         _like: &Bound<'py, PyAny>,
+        _place: Place,
         _bytes: usize,
         _capturing: bool,
     ) -> PyResult<Option<Array<'py>>> {

@@ -7,12 +7,12 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple, PyType};
-use samebits::DType;
+use samebits::{DType, Layout, Place};
 
 use super::{Framework, dlpack, once_imported};
-use crate::array::Array;
+use crate::array::{Array, Memory};
 use crate::dtypes;
-use crate::errors::{type_error_from, type_name};
+use crate::errors::{OrRaise, type_error_from, type_name};
 
 pub struct Torch {
     tensor: Py<PyType>,
@@ -117,18 +117,27 @@ impl Torch {
     fn new_empty<'py>(
         &'static self,
         like: &Bound<'py, PyAny>,
+        place: Place,
         shape: &[usize],
         dtype: DType,
     ) -> PyResult<Option<Array<'py>>> {
-        // The exchange API can allocate too, but `record_stream` and `resize_` ignore or refuse its tensors.
         let py = like.py();
-        let Some((_, keywords)) = &self.dtypes[dtype as usize] else { return Ok(None) };
-        let tensor = like.call_method(
-            intern!(py, "new_empty"),
-            (PyTuple::new(py, shape)?,),
-            Some(keywords.bind(py)),
-        )?;
-        self.see(tensor, "the result").map(Some)
+        let Some((wanted, keywords)) = &self.dtypes[dtype as usize] else { return Ok(None) };
+        let layout = Layout::contiguous(shape, dtype.size()).or_raise()?;
+        let strides = layout.strides().iter().map(|stride| stride / dtype.size() as isize);
+        let arguments = (PyTuple::new(py, shape)?, PyTuple::new(py, strides)?);
+        // Of PyTorch's ways to allocate, this is the quickest, the more so without keywords. The
+        // exchange API has one too, but `record_stream` ignores its tensors.
+        let tensor = if like.getattr(intern!(py, "dtype"))?.is(wanted) {
+            like.call_method1(intern!(py, "new_empty_strided"), arguments)
+        } else {
+            like.call_method(intern!(py, "new_empty_strided"), arguments, Some(keywords.bind(py)))
+        }?;
+        if !tensor.get_type().is(&self.tensor) {
+            return self.see(tensor, "the result").map(Some);
+        }
+        let address = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
+        Ok(Some(Array::new(tensor, self, Memory { address, dtype, layout, place })))
     }
 }
 
@@ -172,17 +181,18 @@ impl Framework for Torch {
         shape: &[usize],
         dtype: DType,
     ) -> PyResult<Option<Array<'py>>> {
-        self.new_empty(&like.object, shape, dtype)
+        self.new_empty(&like.object, like.memory.place, shape, dtype)
     }
 
     /// The allocator works in stream order, and keeps a captured graph's memory for that graph.
     fn scratch<'py>(
         &'static self,
         like: &Bound<'py, PyAny>,
+        place: Place,
         bytes: usize,
         _: bool,
     ) -> PyResult<Option<Array<'py>>> {
-        self.new_empty(like, &[bytes], DType::U8)
+        self.new_empty(like, place, &[bytes], DType::U8)
     }
 
     fn sums_are_signed(&self) -> bool {

@@ -1,7 +1,9 @@
 //! The CPU backend and its settings, none of which changes a result.
 
+mod f16c;
 mod float_environment;
 mod memory;
+mod pieces;
 mod pool;
 mod reduce;
 mod simd;

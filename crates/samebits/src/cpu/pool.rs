@@ -1,17 +1,11 @@
-//! Spreading a range of positions over threads.
+//! The threads that help with large calls.
 
-use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
-use super::{Cpu, float_environment};
-
-/// A thread is woken only for this much traffic, which takes longer than waking it.
-const BYTES_PER_THREAD: usize = 1 << 20;
-/// Threads take pieces until none are left, so a late or slow one delays little.
-const BYTES_PER_PIECE: usize = 1 << 18;
+use super::float_environment;
 
 struct Pool {
     process: u32,
@@ -50,58 +44,68 @@ fn pool(workers: usize) -> Option<&'static ThreadPool> {
     }
 }
 
-/// Folds pieces of `0..len` into one state for each thread, and merges those in any order. A
-/// position stands for `bytes` of memory traffic.
-#[inline]
-pub fn fold<T: Send>(
-    cpu: Cpu,
-    len: usize,
-    bytes: usize,
-    start: impl Fn() -> T + Sync,
-    add: impl Fn(&mut T, Range<usize>) + Sync,
-    merge: impl Fn(&mut T, T),
-) -> T {
-    let mut own = start();
-    let threads = cpu.threads().min(len.saturating_mul(bytes) / BYTES_PER_THREAD);
-    if threads <= 1 {
-        add(&mut own, 0..len);
-        return own;
-    }
-
-    let piece = (BYTES_PER_PIECE / bytes).max(len / (64 * threads)).next_power_of_two();
-    let next = AtomicUsize::new(0);
-    let take_pieces = |state: &mut T| {
-        while let first = next.fetch_add(piece, Ordering::Relaxed)
-            && first < len
-        {
-            add(state, first..len.min(first + piece));
-        }
-    };
-    let others = Mutex::new(Vec::new());
-    let help = || {
-        let mut state = start();
-        take_pieces(&mut state);
-        others.lock().expect("no thread panics").push(state);
-    };
-    with_helpers(cpu.threads() - 1, threads - 1, &help, &mut || take_pieces(&mut own));
-    for other in others.into_inner().expect("no thread panics") {
-        merge(&mut own, other);
-    }
-    own
+/// Lends a closure to pool threads for a while. Helpers that wake too late find it closed, so the
+/// caller never waits for a thread to wake.
+struct Invitation {
+    pool: &'static ThreadPool,
+    help: *const (dyn Fn() + Sync),
+    /// Twice the number of helpers at work, plus [`CLOSED`].
+    state: AtomicUsize,
 }
 
-/// Runs `lead` here and `help` on up to `helpers` other threads, and waits for all.
-fn with_helpers(
+const CLOSED: usize = 1;
+
+// SAFETY: `help` is `Sync`, and is never called once `Closing::drop` has returned.
+unsafe impl Send for Invitation {}
+// SAFETY: as above.
+unsafe impl Sync for Invitation {}
+
+impl Invitation {
+    /// Wakes `helpers` threads. Each wakes others first, since a wake-up costs its sender microseconds.
+    fn send(self: &Arc<Self>, helpers: usize) {
+        if helpers == 0 {
+            return;
+        }
+        let invitation = self.clone();
+        self.pool.spawn(move || {
+            let enter = |state| (state & CLOSED == 0).then_some(state + 2);
+            if invitation.state.fetch_update(Ordering::Acquire, Ordering::Relaxed, enter).is_ok() {
+                invitation.send(helpers / 2);
+                invitation.send((helpers - 1) / 2);
+                // SAFETY: this helper is counted, so the closure's owner is still waiting.
+                float_environment::with_default(unsafe { &*invitation.help });
+                invitation.state.fetch_sub(2, Ordering::Release);
+            }
+        });
+    }
+}
+
+struct Closing<'a>(&'a Invitation);
+
+impl Drop for Closing<'_> {
+    /// Helpers that are at work have one piece left at most.
+    fn drop(&mut self) {
+        self.0.state.fetch_or(CLOSED, Ordering::Relaxed);
+        while self.0.state.load(Ordering::Acquire) != CLOSED {
+            std::thread::yield_now();
+        }
+    }
+}
+
+/// Runs `lead` here, and `help` on up to `helpers` other threads that start before it ends.
+pub fn with_helpers(
     pool_size: usize,
     helpers: usize,
     help: &(dyn Fn() + Sync),
     lead: &mut dyn FnMut(),
 ) {
     let Some(pool) = pool(pool_size) else { return lead() };
-    pool.in_place_scope(|scope| {
-        for _ in 0..helpers {
-            scope.spawn(|_| float_environment::with_default(help));
-        }
-        lead();
-    });
+    // SAFETY: only the lifetime changes, and `Closing` ends every use within the real one.
+    let help =
+        unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(help) };
+    let invitation = Arc::new(Invitation { pool, help, state: AtomicUsize::new(0) });
+    let _closing = Closing(&invitation);
+    invitation.send(helpers.div_ceil(2));
+    invitation.send(helpers / 2);
+    lead();
 }

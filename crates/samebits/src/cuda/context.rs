@@ -1,12 +1,12 @@
 //! What samebits keeps in a CUDA context for the life of the process.
 
-use std::collections::HashMap;
 use std::ffi::CString;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{result, sys};
+use foldhash::HashMap;
 use samebits_kernels::launch::reduce::WORKSPACE_BYTES;
 use samebits_kernels::launch::{Block, Kernel};
 

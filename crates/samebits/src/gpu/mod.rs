@@ -4,7 +4,7 @@ mod reduce;
 
 use std::any::Any;
 
-use samebits_kernels::launch::{Axes, Kernel, MAX_AXES};
+use samebits_kernels::launch::{Kernel, MAX_AXES, Strands};
 
 use crate::device::Plan;
 use crate::walk::Axis;
@@ -63,11 +63,15 @@ pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
     }
 }
 
-/// The axes as a kernel takes them, fastest first.
-fn kernel_axes<const N: usize>(inner: Axis<N>, outer: &[Axis<N>]) -> Result<Axes<N>> {
+/// The axes as a kernel takes them.
+fn strands<const N: usize>(
+    inner: Axis<N>,
+    outer: &[Axis<N>],
+    members: usize,
+) -> Result<Strands<N>> {
     let axes = [&inner]
         .into_iter()
         .chain(outer)
         .map(|axis| (axis.size as u64, axis.strides.map(|stride| stride as i64)));
-    Axes::new(axes).ok_or(Error::TooManyAxes { axes: 1 + outer.len(), limit: MAX_AXES })
+    Strands::new(axes, members).ok_or(Error::TooManyAxes { axes: 1 + outer.len(), limit: MAX_AXES })
 }

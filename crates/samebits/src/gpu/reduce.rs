@@ -6,7 +6,7 @@ use samebits_kernels::launch::reduce::{
 };
 use samebits_kernels::launch::{Kernel, PACKET_BYTES};
 
-use super::{Launcher, kernel_axes};
+use super::{Launcher, strands};
 use crate::Result;
 use crate::reduce::{Method, ReducePlan};
 use crate::walk::{Axis, Walk};
@@ -70,10 +70,20 @@ impl<L: Launcher> Call<'_, L> {
     fn choose_source<O: Copy + 'static>(&self, family: &Family<O>, operation: O) -> Result<()> {
         let (walk, size) = (&self.plan.walk, self.plan.input.size());
         if let Some(source) = dense(walk, size) {
-            self.launch(&family.dense, operation, source, source.packets)
+            self.launch(
+                &family.dense,
+                operation,
+                source,
+                source.packets.div_ceil(family.dense.block.tile()),
+            )
         } else {
             let source = strided(walk, size)?;
-            self.launch(&family.strided, operation, source, source.positions)
+            self.launch(
+                &family.strided,
+                operation,
+                source,
+                source.strands.count().div_ceil(family.strided.block.threads.into()),
+            )
         }
     }
 
@@ -82,14 +92,14 @@ impl<L: Launcher> Call<'_, L> {
         kernel: &Kernel<Reduce<S, O>>,
         operation: O,
         source: S,
-        loads: u64,
+        tiles: u64,
     ) -> Result<()> {
-        let tiles = loads.div_ceil(kernel.block.tile() * tune("SB_TILES", 1));
-        let blocks = if tiles <= 1 {
-            1
-        } else {
-            tiles.min(u64::from(self.launcher.resident_blocks(kernel)?) * tune("SB_WAVES", 12) / 12)
-                as u32
+        let blocks = match tiles {
+            0 | 1 => 1,
+            _ => {
+                let limit = self.launcher.resident_blocks(kernel)?.min(kernels::MAX_BLOCKS);
+                tiles.min(EAGER_BLOCKS).max(tiles / 2).min(limit.into()) as u32
+            }
         };
         let workspace = (blocks > 1).then(|| self.launcher.workspace()).transpose()?;
         let output = Output {
@@ -102,18 +112,9 @@ impl<L: Launcher> Call<'_, L> {
     }
 }
 
-fn tune(name: &str, default: u64) -> u64 {
-    unsafe extern "C" {
-        fn getenv(name: *const u8) -> *const i8;
-        fn atoi(s: *const i8) -> i32;
-    }
-    let mut b = [0u8; 16];
-    b[..name.len()].copy_from_slice(name.as_bytes());
-    unsafe {
-        let p = getenv(b.as_ptr());
-        if p.is_null() { default } else { atoi(p) as u64 }
-    }
-}
+/// Every block costs a merge. Up to this many take one tile each, so that small inputs reach most
+/// multiprocessors; further ones must have two.
+const EAGER_BLOCKS: u64 = 128;
 
 fn dense(walk: &Walk<1>, size: usize) -> Option<Dense> {
     let [start] = walk.start;
@@ -146,6 +147,9 @@ fn strided(walk: &Walk<1>, size: usize) -> Result<Strided> {
     } else {
         Unit::Unaligned
     };
-    let positions = walk.outer.iter().fold(inner.size, |len, axis| len * axis.size) as u64;
-    Ok(Strided { address: start as u64, positions, unit, axes: kernel_axes(inner, &walk.outer)? })
+    Ok(Strided {
+        address: start as u64,
+        unit,
+        strands: strands(inner, &walk.outer, unit.strand_members())?,
+    })
 }

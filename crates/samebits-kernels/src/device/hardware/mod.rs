@@ -21,8 +21,6 @@ pub const WARP: u32 = 32;
 pub enum Merge {
     /// Wrapping addition.
     Add,
-    /// Bitwise or.
-    Or,
     /// Unsigned maximum.
     Max,
 }
@@ -32,7 +30,6 @@ impl Merge {
     pub fn apply(self, a: u64, b: u64) -> u64 {
         match self {
             Self::Add => a.wrapping_add(b),
-            Self::Or => a | b,
             Self::Max => a.max(b),
         }
     }

@@ -153,7 +153,6 @@ pub fn stream_packet(address: u64) -> [u32; 4] {
 pub fn atomic_merge(address: u64, merge: Merge, value: u64) {
     match merge {
         Merge::Add => effect!("red.global.add.u64 [{}], {};", in(reg64) address, in(reg64) value),
-        Merge::Or => effect!("red.global.or.b64 [{}], {};", in(reg64) address, in(reg64) value),
         Merge::Max => effect!("red.global.max.u64 [{}], {};", in(reg64) address, in(reg64) value),
     }
 }

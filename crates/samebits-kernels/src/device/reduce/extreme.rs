@@ -65,14 +65,13 @@ impl<W: Word, Register: Word> Fold for ExtremeFold<W, Register> {
         if warp::index() != 0 {
             return;
         }
-        if warp::lane() == 0 {
-            ranks.set(
-                0,
-                (0..Self::BLOCK.threads / WARP).fold(0, |best, warp| ranks.get(warp).max(best)),
-            );
-        }
-        if grid::merge(ranks, 1, output.workspace, |_| Merge::Max) && warp::lane() == 0 {
-            store_unaligned(output.address, W::BYTES, extreme.code(ranks.get(0)));
+        let best = (0..Self::BLOCK.threads / WARP).fold(0, |best, warp| ranks.get(warp).max(best));
+        let leads = warp::lane() == 0;
+        if let Some([rank]) =
+            grid::merge([if leads { best } else { 0 }], Merge::Max, output.workspace)
+            && leads
+        {
+            store_unaligned(output.address, W::BYTES, extreme.code(rank));
         }
     }
 }

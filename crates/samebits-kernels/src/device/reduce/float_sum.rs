@@ -63,7 +63,7 @@ impl Fold for F32Sum {
         if !self.shadow.is_finite() {
             flags |= Flags::of(Format::F32.decode(self.shadow.to_bits().into()));
         }
-        self.limbs.finish(flags, lowest_exponent(Format::F32), finish, output);
+        self.limbs.finish::<1>(flags, lowest_exponent(Format::F32), finish, output);
     }
 }
 
@@ -141,6 +141,6 @@ impl Fold for F64Sum {
     #[inline(always)]
     fn finish(mut self, finish: &Finish, output: &Output) {
         self.flags |= zero_flag(self.signs);
-        self.limbs.finish(self.flags, lowest_exponent(Format::F64), finish, output);
+        self.limbs.finish::<3>(self.flags, lowest_exponent(Format::F64), finish, output);
     }
 }

@@ -5,7 +5,7 @@ use samebits_core::{DIGIT_BITS, Finish, Flags, split_limb};
 use crate::device::hardware::{self, Merge, WARP};
 use crate::device::memory::{Shared, store_unaligned};
 use crate::device::{grid, warp};
-use crate::launch::reduce::{MAX_TOTALS, Output, TOTALS_BYTES};
+use crate::launch::reduce::{Output, TOTALS_BYTES};
 
 /// The `COUNT` limbs of one of `THREADS` threads. A limb's copies lie side by side, so the threads
 /// of a warp never meet in a bank, whichever limbs they choose.
@@ -16,7 +16,7 @@ pub struct Limbs<const COUNT: u32, const THREADS: u32> {
 
 impl<const COUNT: u32, const THREADS: u32> Limbs<COUNT, THREADS> {
     /// The offset of the first shared byte after the limbs.
-    pub const END: u32 = TOTALS_BYTES + 8 * COUNT * THREADS;
+    pub const END: u32 = TOTALS_BYTES + 8 * (COUNT + 1) * THREADS;
 
     #[inline(always)]
     pub fn new() -> Self {
@@ -53,94 +53,108 @@ impl<const COUNT: u32, const THREADS: u32> Limbs<COUNT, THREADS> {
         }
     }
 
-    /// Merges the limbs and `flags` of all threads, and writes the result. Limb 0 weighs 2^`exponent`.
+    /// Merges the limbs and `flags` of all threads, and writes the result. Limb 0 weighs
+    /// 2^`exponent`. A warp holds the merged limbs and flags in `ROUNDS` words a lane.
     #[inline(always)]
-    pub fn finish(self, flags: Flags, exponent: i32, finish: &Finish, output: &Output) {
-        let (totals, flags_index) = (Shared::<u64>::at(0), COUNT + 1);
-        let merge = |index| if index == flags_index { Merge::Or } else { Merge::Add };
-        if !Self::merge_block(totals, flags)
-            || !grid::merge(totals, COUNT + 2, output.workspace, merge)
-        {
+    pub fn finish<const ROUNDS: usize>(
+        self,
+        flags: Flags,
+        exponent: i32,
+        finish: &Finish,
+        output: &Output,
+    ) {
+        const { assert!(COUNT + 2 <= ROUNDS as u32 * WARP) };
+        self.own.set(COUNT * THREADS, flags_to_counts(flags));
+        hardware::sync_block();
+        let (digits, carries) = (Shared::at(0), Shared::at(TOTALS_BYTES / 2));
+        Self::sum_copies(digits, carries);
+        hardware::sync_block();
+        if warp::index() != 0 {
             return;
         }
 
+        // The block has one more limb than a thread, and after it come the flags.
+        let index = |round: usize| round as u32 * WARP + warp::lane();
+        let block_flags =
+            flags_to_counts(counts_to_flags(digits.get(COUNT) | carries.get(COUNT) << DIGIT_BITS));
+        let totals: [u64; ROUNDS] = core::array::from_fn(|round| {
+            let (index, below) = (index(round), index(round).wrapping_sub(1));
+            let part =
+                |of: Shared<u64>, limb: u32| of.get(limb.min(COUNT)) * u64::from(limb < COUNT);
+            part(digits, index).wrapping_add(part(carries, below))
+                | if index == COUNT + 1 { block_flags } else { 0 }
+        });
+        let Some(totals) = grid::merge(totals, Merge::Add, output.workspace) else { return };
+
         // One thread rounds, so it is told which few limbs are in use.
-        let mut used = 0_u128;
-        for first in (0..=COUNT).step_by(WARP as usize) {
-            let index = first + warp::lane();
-            used |= u128::from(hardware::ballot(index <= COUNT && totals.get(index) != 0)) << first;
+        let (mut start, mut end) = (u32::MAX, 0);
+        hardware::sync_warp();
+        for (round, &total) in totals.iter().enumerate() {
+            let used = hardware::ballot(total != 0 && index(round) <= COUNT);
+            if used != 0 {
+                start = start.min(round as u32 * WARP + used.trailing_zeros());
+                end = round as u32 * WARP + used.ilog2() + 1;
+            }
+            digits.set(index(round), total);
         }
-        if warp::lane() != 0 {
-            return;
-        }
-        let (start, end) = (used.trailing_zeros() % 128, 128 - used.leading_zeros());
-        let limbs = (start..end).map(|index| totals.get(index).cast_signed());
-        match finish.code(
-            limbs,
-            exponent + (start * DIGIT_BITS) as i32,
-            Flags(totals.get(flags_index) as u32),
-        ) {
-            Some(code) => store_unaligned(output.address, finish.output.size(), code),
-            None => hardware::store(output.nan_report, 1_u32),
+        hardware::sync_warp();
+        if warp::lane() == 0 {
+            let start = start.min(end);
+            let limbs = (start..end).map(|index| digits.get(index).cast_signed());
+            match finish.code(
+                limbs,
+                exponent + (start * DIGIT_BITS) as i32,
+                counts_to_flags(digits.get(COUNT + 1)),
+            ) {
+                Some(code) => store_unaligned(output.address, finish.output.size(), code),
+                None => hardware::store(output.nan_report, 1_u32),
+            }
         }
     }
 
-    /// Puts the block's `COUNT + 1` limbs and then its flags in `totals`. Returns true in the warp
-    /// that wrote them.
+    /// Sums the digits and the carries of each limb's copies, and likewise of the flags.
     #[inline(always)]
-    fn merge_block(totals: Shared<u64>, flags: Flags) -> bool {
-        let warps = THREADS / WARP;
-        let carries = totals.skip(MAX_TOTALS as u32);
-        let warp_flags = carries.skip(COUNT);
-        const { assert!(COUNT + 2 <= MAX_TOTALS as u32 && COUNT + THREADS / WARP <= MAX_TOTALS as u32) };
-
-        let flags = warp::reduce(flags.0.into(), Merge::Or);
-        if warp::lane() == 0 {
-            warp_flags.set(warp::index(), flags);
-        }
-        hardware::sync_block();
-
-        // A team of threads sums each limb's copies. Every thread starts at its own bank.
-        let team = const { team_size(COUNT, THREADS) };
-        let thread = hardware::thread_index();
-        for first in (0..COUNT).step_by((THREADS / team) as usize) {
-            let limb = first + thread / team;
-            let (mut digits, mut carry) = (0, 0);
-            if limb < COUNT {
-                let copies = Shared::<u64>::at(TOTALS_BYTES).skip(limb * THREADS);
-                for step in 0..THREADS / team {
-                    let (low, high) =
-                        split_limb(copies.get((thread + step * team) % THREADS).cast_signed());
-                    (digits, carry) = (digits + low, carry + high);
-                }
+    fn sum_copies(digits: Shared<u64>, carries: Shared<u64>) {
+        let (thread, mut first) = (hardware::thread_index(), 0);
+        for _ in 0..=COUNT / THREADS {
+            // A team takes each limb. Spare teams repeat the last, since a warp that splits shuffles slowly.
+            let team = team_size(COUNT + 1 - first, THREADS);
+            let limb = COUNT.min(first + thread / team);
+            let copies = Shared::<u64>::at(TOTALS_BYTES).skip(limb * THREADS);
+            let (mut wrapped, mut carry) = (0_u64, 0);
+            for step in 0..THREADS / team {
+                // Each thread starts at its own bank.
+                let copy = copies.get(thread ^ (step * team));
+                (wrapped, carry) =
+                    (wrapped.wrapping_add(copy), carry + split_limb(copy.cast_signed()).1);
             }
-            let digits = warp::reduce_teams(digits.cast_unsigned(), team, Merge::Add);
+            let wrapped = warp::reduce_teams(wrapped, team, Merge::Add);
             let carry = warp::reduce_teams(carry.cast_unsigned(), team, Merge::Add);
-            if limb < COUNT && thread.is_multiple_of(team) {
-                totals.set(limb, digits);
+            if first + thread / team <= COUNT && thread.is_multiple_of(team) {
+                digits.set(limb, wrapped.wrapping_sub(carry << DIGIT_BITS));
                 carries.set(limb, carry);
             }
+            first += THREADS / team;
         }
-        hardware::sync_block();
-        if warp::index() != 0 {
-            return false;
-        }
-
-        for first in (0..COUNT).step_by(WARP as usize) {
-            let limb = first + warp::lane() + 1;
-            if limb <= COUNT {
-                let digits = if limb < COUNT { totals.get(limb) } else { 0 };
-                totals.set(limb, digits.wrapping_add(carries.get(limb - 1)));
-            }
-        }
-        if warp::lane() == 0 {
-            totals.set(COUNT + 1, (0..warps).fold(0, |flags, warp| flags | warp_flags.get(warp)));
-        }
-        true
     }
 }
 
+/// Each flag as a 16-bit count, so that flags merge by addition as limbs do.
+#[inline(always)]
+fn flags_to_counts(flags: Flags) -> u64 {
+    (0..4).fold(0, |counts, flag| counts | u64::from(flags.0 >> flag & 1) << (16 * flag))
+}
+
+#[inline(always)]
+fn counts_to_flags(counts: u64) -> Flags {
+    Flags(
+        (0..4)
+            .fold(0, |flags, flag| flags | u32::from((counts >> (16 * flag)) as u16 != 0) << flag),
+    )
+}
+
 /// The most threads, up to a warp, that each of `limbs` limbs can have at once.
+#[inline(always)]
 const fn team_size(limbs: u32, threads: u32) -> u32 {
     match threads / limbs {
         0 => 1,

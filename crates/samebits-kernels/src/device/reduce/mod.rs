@@ -12,8 +12,8 @@ pub use integer_sum::IntegerFold;
 use samebits_core::Word;
 pub use small_sum::{Bf16, F16, SmallSum, Table};
 
-use super::hardware;
 use super::memory::{Packet, load_unaligned};
+use super::{grid, hardware};
 use crate::launch::reduce::{Dense, Output, Reduce, Strided, Unit};
 use crate::launch::{Block, PACKET_BYTES};
 
@@ -99,44 +99,47 @@ pub fn dense<F: Fold, const LOADS: usize>(parameter: &Reduce<Dense, F::Operation
 pub fn strided<F: Fold>(parameter: &Reduce<Strided, F::Operation>) {
     let source = &parameter.source;
     let mut fold = F::new(&parameter.operation);
-    let add = |fold: &mut F, code| {
-        fold.reserve(1);
-        fold.add(code);
-    };
     match source.unit {
-        Unit::Packet => gather::<F, _, 4>(source, &mut fold, Packet::stream, |fold, packet| {
-            add_packets(fold, [packet])
-        }),
-        Unit::Element => gather::<F, _, 8>(source, &mut fold, hardware::load, add),
-        Unit::Unaligned => gather::<F, _, 1>(source, &mut fold, load_unaligned, add),
+        Unit::Packet => gather::<F, _, { Unit::Packet.strand_members() }>(
+            source,
+            &mut fold,
+            Packet::stream,
+            |fold, packet| fold.add_packets([packet]),
+        ),
+        Unit::Element => gather::<F, _, { Unit::Element.strand_members() }>(
+            source,
+            &mut fold,
+            hardware::load,
+            F::add,
+        ),
+        Unit::Unaligned => gather::<F, _, { Unit::Unaligned.strand_members() }>(
+            source,
+            &mut fold,
+            load_unaligned,
+            F::add,
+        ),
     }
     fold.finish(&parameter.operation, &parameter.output);
 }
 
 #[inline(always)]
-fn gather<F: Fold, T: Copy, const LOADS: usize>(
+fn gather<F: Fold, T: Copy, const MEMBERS: usize>(
     source: &Strided,
     fold: &mut F,
     load: impl Fn(u64) -> T,
     add: impl Fn(&mut F, T),
 ) {
-    let threads = u64::from(F::BLOCK.threads);
-    let tile = threads * LOADS as u64;
-    let mut first = u64::from(hardware::block_index()) * tile + u64::from(hardware::thread_index());
-    while first < source.positions {
-        let position = |index: usize| first + index as u64 * threads;
-        // A position past the end loads the last again, so that no load waits for a branch.
-        let held: [u64; LOADS] =
-            core::array::from_fn(|index| position(index).min(source.positions - 1));
-        let offsets = source.axes.offsets(held);
-        let units: [T; LOADS] = core::array::from_fn(|index| {
-            load(source.address.wrapping_add_signed(offsets[index][0]))
-        });
-        for (index, &unit) in units.iter().enumerate() {
-            if position(index) < source.positions {
+    for index in grid::share(source.strands.count(), F::BLOCK.threads) {
+        let strand = source.strands.get(index);
+        // A missing member loads any element instead, so that no load waits for a branch.
+        let offset = |member| if strand.has(member) { strand.offset(member, 0) } else { 0 };
+        let units: [T; MEMBERS] =
+            core::array::from_fn(|member| load(source.address.wrapping_add_signed(offset(member))));
+        fold.reserve((size_of_val(&units) / F::Word::BYTES) as u32);
+        for (member, &unit) in units.iter().enumerate() {
+            if strand.has(member) {
                 add(fold, unit);
             }
         }
-        first += u64::from(hardware::block_count()) * tile;
     }
 }

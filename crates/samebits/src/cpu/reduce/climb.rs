@@ -14,10 +14,10 @@ pub struct Fields {
 }
 
 impl Fields {
-    /// The span of the widened values, unless all are zero.
+    /// The span of the values, unless all are zero.
     #[inline(always)]
     pub fn span<T: Source>(&self) -> Option<Span> {
-        let exponent = |field: i32| field.max(1) - T::FORMAT.bias - T::SCALE;
+        let exponent = |field: i32| field.max(1) - T::FORMAT.bias;
         let span = Span {
             top: exponent(self.highest) + 1,
             unit: exponent(self.lowest) - T::FORMAT.mantissa_bits as i32,
@@ -32,7 +32,8 @@ const GROUP: usize = 8;
 const MAX_STEP: usize = GROUP * 64;
 
 /// Sums a block with the first `height` rungs of `ladder`, at most `CAPACITY`. Puts each rung's
-/// multiple in `multiples`, and returns the sum of the rests.
+/// multiple in `multiples`, and returns the sum of the rests. A caller that ignores the fields does
+/// not pay for them.
 #[inline(always)]
 pub fn climb<S: Simd, T: Source, const CAPACITY: usize>(
     simd: S,

@@ -1,7 +1,8 @@
 //! The exact sum of a slice of floats, at the speed of an inexact one.
 //!
-//! Each block is summed with the [`Ladder`] that the last one needed, while its exponents are
-//! watched. They then prove the sum exact, or say which ladder to sum the block with again.
+//! Most `f32` and narrower data has an exact plain sum in `f64`, which the CPU's inexact flag proves.
+//! Other blocks are summed with the [`Ladder`] that the last one needed, while their exponents are
+//! watched. Those then prove the sum exact, or say which ladder to sum the block with again.
 
 use fearless_simd::{Level, Simd, dispatch};
 use samebits_core::{ExactSum, Flags, Format, Value, Widener, Word};
@@ -9,15 +10,16 @@ use samebits_core::{ExactSum, Flags, Format, Value, Widener, Word};
 use super::climb::climb;
 use super::ladder::{BLOCK, Ladder, MAX_RUNGS};
 use super::source::{Bf16, F16, F32, F64, Source};
+use crate::cpu::float_environment;
 use crate::cpu::memory::words;
 
 /// Adds the elements in `bytes` to `sum`. `ladder` is a guess, carried from call to call.
 pub fn add(level: Level, format: Format, bytes: &[u8], sum: &mut ExactSum, ladder: &mut Ladder) {
     match format {
-        Format::F64 => add_wide::<F64>(level, bytes, sum, ladder),
-        Format::F32 => add_wide::<F32>(level, bytes, sum, ladder),
-        Format::F16 => add_wide::<F16>(level, bytes, sum, ladder),
-        Format::BF16 => add_wide::<Bf16>(level, bytes, sum, ladder),
+        Format::F64 => add_wide::<F64, F64>(level, bytes, sum, ladder),
+        Format::F32 => add_wide::<F32, F32>(level, bytes, sum, ladder),
+        Format::F16 => add_wide::<F16, F16>(level, bytes, sum, ladder),
+        Format::BF16 => add_wide::<Bf16, Bf16<true>>(level, bytes, sum, ladder),
         _ => add_narrow(level, format, bytes, sum, ladder),
     }
 }
@@ -25,24 +27,54 @@ pub fn add(level: Level, format: Format, bytes: &[u8], sum: &mut ExactSum, ladde
 /// Every value of 8 bits or fewer is a `bf16`.
 #[inline(never)]
 fn add_narrow(level: Level, format: Format, bytes: &[u8], sum: &mut ExactSum, ladder: &mut Ladder) {
-    let (widener, mut buffer) = (Widener::new(format), [0_u16; BLOCK]);
+    let mut buffer = [0_u16; BLOCK];
     for block in bytes.chunks(BLOCK) {
         let widened = &mut buffer[..block.len()];
-        dispatch!(level, _ => for (wide, &code) in widened.iter_mut().zip(block) {
-            *wide = (widener.widen(code.into()).to_bits() >> 16) as u16;
+        dispatch!(level, _ => {
+            let widener = Widener::new(format);
+            for (wide, &code) in widened.iter_mut().zip(block) {
+                *wide = (widener.widen(code.into()).to_bits() >> 16) as u16;
+            }
         });
-        add_wide::<Bf16>(level, bytemuck::cast_slice(widened), sum, ladder);
+        add_wide::<Bf16, Bf16<true>>(level, bytemuck::cast_slice(widened), sum, ladder);
     }
 }
 
+/// Reading the inexact flag drains the pipeline, so it is read once for this many elements.
+const STRETCH: usize = 4 * BLOCK;
+
+/// `Plain` reads the same format as `T`, and may round.
 #[inline(never)]
-fn add_wide<T: Source>(level: Level, bytes: &[u8], sum: &mut ExactSum, ladder: &mut Ladder) {
-    dispatch!(level, simd => for block in bytes.chunks(BLOCK * T::Code::BYTES) {
+fn add_wide<T: Source, Plain: Source>(
+    level: Level,
+    bytes: &[u8],
+    sum: &mut ExactSum,
+    ladder: &mut Ladder,
+) {
+    let may_be_plain = T::FORMAT != Format::F64 && float_environment::reports_rounding();
+    dispatch!(level, simd => for stretch in bytes.chunks(STRETCH * T::Code::BYTES) {
         if sum.flags.has(Flags::NAN) {
             break;
         }
-        add_block::<_, T>(simd, block, sum, ladder);
+        if !(may_be_plain && ladder.rungs == 0 && add_plainly::<_, Plain>(simd, stretch, sum)) {
+            for block in stretch.chunks(BLOCK * T::Code::BYTES) {
+                add_block::<_, T>(simd, block, sum, ladder);
+            }
+        }
     });
+}
+
+/// Adds the plain sum of `bytes` and returns true, unless that was rounded.
+#[inline(always)]
+fn add_plainly<S: Simd, T: Source>(simd: S, bytes: &[u8], sum: &mut ExactSum) -> bool {
+    let bytes = float_environment::forget_rounding(bytes);
+    let (total, _) = climb::<S, T, 0>(simd, bytes, Ladder::default(), 0, &mut [0; MAX_RUNGS]);
+    // An exact sum has the contract's NaN, infinity and sign of zero too.
+    let exact = !float_environment::has_rounded(total);
+    if exact {
+        sum.add(Format::F64.decode(total.to_bits()));
+    }
+    exact
 }
 
 #[inline(always)]
@@ -70,11 +102,9 @@ fn add_block<S: Simd, T: Source>(simd: S, block: &[u8], sum: &mut ExactSum, ladd
         }
         if exact {
             for (rung, &multiple) in rungs[..used.rungs].iter().enumerate() {
-                sum.add_scaled(multiple.into(), used.quantum(rung) + T::SCALE);
+                sum.add_scaled(multiple.into(), used.quantum(rung));
             }
-            let mut rest = Format::F64.decode_finite(rest.to_bits());
-            rest.exponent += T::SCALE;
-            sum.add(Value::Finite(rest));
+            sum.add(Format::F64.decode(rest.to_bits()));
             sum.flags |= Flags::ZERO_IS_POSITIVE;
             return;
         }

@@ -9,7 +9,7 @@ mod source;
 
 use samebits_core::{Encoding, ExactSum};
 
-use super::{Cpu, memory, pool};
+use super::{Cpu, memory, pieces};
 use crate::reduce::{Method, ReducePlan};
 use crate::{Error, Result};
 
@@ -71,5 +71,5 @@ unsafe fn fold<T: Default + Send>(
         unsafe { memory::for_each_slice(&plan.walk, size, positions, &mut add_slice) };
     };
     let traffic = plan.walk.inner.strides[0].unsigned_abs().clamp(size, CACHE_LINE);
-    pool::fold(cpu, plan.walk.len(), traffic, T::default, add_positions, merge)
+    pieces::fold(cpu, plan.walk.len(), traffic, T::default, add_positions, merge)
 }

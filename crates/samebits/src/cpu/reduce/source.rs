@@ -3,11 +3,11 @@
 use fearless_simd::prelude::*;
 use samebits_core::{Format, Word};
 
-/// A format whose vectors widen to `f64` exactly. The order of the elements is not kept.
+use crate::cpu::f16c;
+
+/// A format whose vectors widen to `f64`. The order of the elements is not kept.
 pub trait Source {
     const FORMAT: Format;
-    /// An element is its widened value times 2^`SCALE`.
-    const SCALE: i32 = 0;
     type Code: Word;
 
     /// Fills `values`, of which there is one for each element in 8 bytes.
@@ -73,17 +73,24 @@ impl Source for F32 {
     watch_as!(u32s, u32s);
 }
 
-pub struct Bf16;
+/// With `PAIRED`, neighbours are first added in `f32`. That halves the work, and is seldom inexact.
+pub struct Bf16<const PAIRED: bool = false>;
 
-impl Source for Bf16 {
+impl<const PAIRED: bool> Source for Bf16<PAIRED> {
     const FORMAT: Format = Format::BF16;
     type Code = u16;
 
     #[inline(always)]
     fn widen<S: Simd>(raw: S::u8s, values: &mut [S::f64s]) {
         let pairs = raw.bitcast::<S::u32s>();
-        F32::widen::<S>((pairs << 16).bitcast(), &mut values[..2]);
-        F32::widen::<S>((pairs & 0xFFFF_0000).bitcast(), &mut values[2..]);
+        let (even, odd) =
+            (S::f32s::from_bits(pairs << 16), S::f32s::from_bits(pairs & 0xFFFF_0000));
+        if PAIRED {
+            (values[0], values[1]) = (even + odd).widen();
+            values[2..].fill(S::f64s::splat(raw.token(), -0.0));
+        } else {
+            ((values[0], values[1]), (values[2], values[3])) = (even.widen(), odd.widen());
+        }
     }
 
     watch_as!(u16s, u16s);
@@ -93,16 +100,17 @@ pub struct F16;
 
 impl Source for F16 {
     const FORMAT: Format = Format::F16;
-    const SCALE: i32 = Format::F32.bias - Format::F16.bias;
     type Code = u16;
 
-    /// Moves the fields to where `f32` has them, and leaves the exponent's bias to `SCALE`.
     #[inline(always)]
     fn widen<S: Simd>(raw: S::u8s, values: &mut [S::f64s]) {
-        const FIELDS: i32 = 0x8FFF_E000_u32.cast_signed();
-        let pairs = raw.bitcast::<S::i32s>();
-        F32::widen::<S>((((pairs << 16) >> 3) & FIELDS).bitcast(), &mut values[..2]);
-        F32::widen::<S>(((pairs >> 3) & FIELDS).bitcast(), &mut values[2..]);
+        let mut singles = [0.0; 32];
+        let singles = &mut singles[..2 * S::f32s::LEN];
+        f16c::widen(raw.token(), raw.as_slice(), singles);
+        for (singles, values) in singles.chunks_exact(S::f32s::LEN).zip(values.chunks_exact_mut(2))
+        {
+            (values[0], values[1]) = S::f32s::from_slice(raw.token(), singles).widen();
+        }
     }
 
     watch_as!(u16s, u16s);

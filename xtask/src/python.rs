@@ -1,0 +1,35 @@
+//! The Python environment of the tests and benchmarks.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::root;
+
+/// A virtual environment with the dependency `groups` of `pyproject.toml` and a new build of the
+/// wheel. It is `target/venv` unless `SAMEBITS_VENV` names another. Returns its interpreter.
+pub fn prepare(shell: &Shell, groups: &[&str]) -> Result<PathBuf> {
+    let venv =
+        std::env::var_os("SAMEBITS_VENV").map_or_else(|| root().join("target/venv"), PathBuf::from);
+    let python = venv.join("bin/python");
+    if !python.exists() {
+        cmd!(shell, "python3 -m venv {venv}")
+            .run()
+            .context("Python 3.11 or later is needed, with its venv module")?;
+    }
+    let groups = groups.iter().flat_map(|group| ["--group", group]);
+    cmd!(shell, "{python} -m pip install --quiet pip>=25.1").run()?;
+    cmd!(shell, "{python} -m pip install --quiet --no-compile {groups...}").run()?;
+
+    let wheels = root().join("target/wheels");
+    shell.remove_path(&wheels)?;
+    cmd!(
+        shell,
+        "{python} -m maturin build --quiet --release --interpreter {python} --out {wheels}"
+    )
+    .run()?;
+    let wheel = shell.read_dir(wheels)?;
+    cmd!(shell, "{python} -m pip install --quiet --no-deps --force-reinstall {wheel...}").run()?;
+    Ok(python)
+}

@@ -1,0 +1,25 @@
+//! All tests, Rust and Python.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::python;
+
+pub fn has_gpu(shell: &Shell) -> bool {
+    cmd!(shell, "nvidia-smi --list-gpus")
+        .quiet()
+        .ignore_stderr()
+        .read()
+        .is_ok_and(|gpus| gpus.contains("GPU 0"))
+}
+
+pub fn run(shell: &Shell) -> Result<()> {
+    let gpu_tests = has_gpu(shell).then_some("--include-ignored");
+    cmd!(shell, "cargo test --workspace --exclude samebits-python --exclude samebits-bench -- {gpu_tests...}").run()?;
+    let python = python::prepare(shell, &["test"])?;
+    cmd!(shell, "{python} -m pytest --quiet").run()?;
+    if gpu_tests.is_none() {
+        println!("No GPU was found, so the tests that need one were skipped.");
+    }
+    Ok(())
+}
