@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -105,4 +106,16 @@ def cub(peer: str, op: str, x: Tensor, out: Tensor) -> Stopwatch:
     call = library.prepare(name.encode(), source, x.numel(), result)
     if not call:
         raise LookupError(f"cub_peer.cu has no case {name!r}")
+    return _native_on_gpu(library, call)
+
+
+def warp_min(x: Tensor, out: Tensor, ours: bool) -> Stopwatch:
+    """A minimum for each warp, on PTX for sm_75."""
+    library = _library("cub_warp_peer")
+    with zipfile.ZipFile(Path(__file__).parents[1] / "xtask/probes/sm_75.zip") as probes:
+        ptx = probes.read("probe_warp_min_bf16.ptx") if ours else None
+    source, result = (ctypes.c_void_p(t.data_ptr()) for t in (x, out))
+    call = library.prepare(ptx, source, x.numel(), result)
+    if not call:
+        raise RuntimeError("the probe did not load")
     return _native_on_gpu(library, call)

@@ -17,6 +17,8 @@ class Operation:
     ours: Callable[[Any], Any]
     is_right: Callable[[Tensor, Tensor], bool]
     peers: dict[str, Callable[[Any], Any]]
+    # Makes the call's argument from the case's array.
+    prepare: Callable[[Tensor], Any] = lambda x: x
 
 
 def _exact_sum(x: Tensor) -> Fraction:
@@ -54,7 +56,84 @@ def _xsum(x: np.ndarray) -> float:
     return xsum.xsum_round(accumulator)
 
 
+def _like(peer: Callable[[Tensor], Tensor], ours: Callable[[Any], Any], **others: Any) -> Operation:
+    """An operation whose values PyTorch also gets right, once both are widened."""
+
+    def is_right(x: Tensor, result: Tensor) -> bool:
+        wide = x.float() if x.is_floating_point() and x.itemsize == 1 else x
+        return torch.equal(peer(wide).to(result.dtype).float(), result.float())
+
+    return Operation(ours, is_right, {"torch": peer, **others})
+
+
+def _cast(dtype: str) -> Operation:
+    target = getattr(torch, dtype)
+    return _like(
+        lambda x: x.to(target), lambda x: sb.cast(x, dtype), numpy=lambda x: x.astype(dtype)
+    )
+
+
+def _same_on_the_cpu(call: Callable[[Tensor], Any], x: Tensor, result: Any) -> bool:
+    """The tests compare the CPU's baseline level with the oracle."""
+    simd = sb.get_simd()
+    sb.set_simd("baseline")
+    expected = call(x.cpu())
+    sb.set_simd(simd)
+    pairs = zip(tensors(expected), tensors(result), strict=True)
+    return all(torch.equal(theirs, ours.cpu()) for theirs, ours in pairs)
+
+
+def tensors(value: Any) -> list[Tensor]:
+    return [value.data, value.scales] if isinstance(value, sb.Quantized) else [value]
+
+
+def _quantize(format: str, **options: Any) -> Operation:
+    def call(x: Tensor) -> sb.Quantized:
+        return sb.quantize(x, format, **options)
+
+    return Operation(call, lambda x, result: _same_on_the_cpu(call, x, result), {})
+
+
+def _dequantize(format: str) -> Operation:
+    def round_trip(x: Tensor) -> Tensor:
+        return sb.dequantize(sb.quantize(x, format), "bfloat16")
+
+    return Operation(
+        lambda q: sb.dequantize(q, "bfloat16"),
+        lambda x, result: _same_on_the_cpu(round_trip, x, result),
+        {},
+        lambda x: sb.quantize(x, format),
+    )
+
+
 OPERATIONS = {
+    "clamp": _like(
+        lambda x: torch.clamp(x, -1, 1), lambda x: sb.clamp(x, -1, 1), numpy=lambda x: x.clip(-1, 1)
+    ),
+    "relu": _like(torch.relu, sb.relu),
+    # Of the first and the second half of the rows; of each row and the first.
+    "maximum": _like(
+        lambda x: torch.maximum(x[: len(x) // 2], x[len(x) // 2 :]),
+        lambda x: sb.maximum(x[: len(x) // 2], x[len(x) // 2 :]),
+        numpy=lambda x: np.maximum(x[: len(x) // 2], x[len(x) // 2 :]),
+    ),
+    "maximum_with_row": _like(
+        lambda x: torch.maximum(x, x[0]),
+        lambda x: sb.maximum(x, x[0]),
+        numpy=lambda x: np.maximum(x, x[0]),
+    ),
+    **{
+        f"cast_to_{dtype}": _cast(dtype)
+        for dtype in ["float64", "float32", "float16", "bfloat16", "float8_e4m3fn"]
+    },
+    "quantize_mxfp8": _quantize("mxfp8_e4m3"),
+    "quantize_mxfp4": _quantize("mxfp4"),
+    "quantize_nvfp4": _quantize("nvfp4", tensor_scale=0.002),
+    "quantize_nvfp4_two_pass": _quantize("nvfp4"),
+    "dequantize_mxfp8": _dequantize("mxfp8_e4m3"),
+    "dequantize_nvfp4": _dequantize("nvfp4"),
+    # Timed through a probe kernel; this call only makes an output of the right shape.
+    "warp_min": _like(lambda x: x.view(-1, 32).amin(1), lambda x: x[::32].clone()),
     "sum": Operation(
         sb.sum,
         lambda x, result: _is_nearest(x, result, 1),

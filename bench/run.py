@@ -15,7 +15,7 @@ import samebits as sb
 import torch
 from cases import Case
 from clocks import Stopwatch
-from operations import OPERATIONS
+from operations import OPERATIONS, tensors
 from torch import Tensor
 
 ALL_THREADS = sb.get_num_threads()
@@ -38,11 +38,14 @@ def python_call(case: Case, call: Any, x: Any) -> Stopwatch:
     return seconds
 
 
-def memory_speed(case: Case, x: Tensor, result: Tensor) -> Stopwatch:
+def memory_speed(case: Case, x: Tensor, result: Any) -> Stopwatch:
     """Reading as many bytes with `torch.sum` or, for a large result, copying half of all bytes."""
-    if result.nbytes < 64:
-        return python_call(case, torch.sum, torch.randn(x.nbytes // 4, device=x.device))
-    source = torch.randn((x.nbytes + result.nbytes) // 8, device=x.device)
+    read, written = (
+        sum(t.nbytes for t in tensors(value)) for value in (OPERATIONS[case.op].prepare(x), result)
+    )
+    if written < 64:
+        return python_call(case, torch.sum, torch.randn(read // 4, device=x.device))
+    source = torch.randn((read + written) // 8, device=x.device)
     return python_call(case, torch.empty_like(source).copy_, source)
 
 
@@ -51,6 +54,8 @@ def peer_stopwatch(case: Case, x: Tensor, result: Tensor) -> Stopwatch:
     match case.peer:
         case "cub" | "cub_gpu_to_gpu":
             return clocks.cub(case.peer, case.op, x, result)
+        case "cub_sm_75":
+            return clocks.warp_min(x, result, ours=False)
         case "memory":
             return memory_speed(case, x, result)
         case "normal_data":
@@ -67,13 +72,18 @@ def peer_stopwatch(case: Case, x: Tensor, result: Tensor) -> Stopwatch:
 def measure(case: Case, seconds: float) -> tuple[float, float]:
     """The medians of our time and the peer's, which take turns."""
     operation, x = OPERATIONS[case.op], data.make(case)
-    result = operation.ours(x)
+    argument = operation.prepare(x)
+    result = operation.ours(argument)
     if case.api == "rust":
         result = torch.zeros_like(result)
-        ours = clocks.rust(case.op, x, result, thread_count(case))
+        if case.op == "warp_min":
+            ours = clocks.warp_min(x, result, ours=True)
+        else:
+            ours = clocks.rust(case.op, x, result, thread_count(case))
         ours()
     else:
-        ours = python_call(case, operation.ours, data.as_numpy(x) if case.peer == "numpy" else x)
+        argument = data.as_numpy(x) if case.peer == "numpy" else argument
+        ours = python_call(case, operation.ours, argument)
     if not operation.is_right(x, result):
         raise SystemExit(f"{case}: wrong result {result}")
     if case.clock == "first_call":
@@ -105,8 +115,8 @@ def main() -> None:
 
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
     print(f"{os.cpu_count()} cores with {sb.get_simd()}; GPU: {gpu}; PyTorch {torch.__version__}\n")
-    print(f"| {'Case':<48} | {'Peer':<14} | Peer, us | Ours, us |  Ratio | Target |      |")
-    print(f"|{'-' * 50}|{'-' * 16}|---------:|---------:|-------:|-------:|------|")
+    print(f"| {'Case':<56} | {'Peer':<14} | Peer, us | Ours, us |  Ratio | Target |      |")
+    print(f"|{'-' * 58}|{'-' * 16}|---------:|---------:|-------:|-------:|------|")
     skipped = 0
     for case in cases.load():
         if arguments.group not in ("all", case.group) or not re.search(arguments.filter, str(case)):
@@ -118,7 +128,7 @@ def main() -> None:
         verdict = "" if case.target is None else "met" if peer / ours >= case.target else "MISS"
         times = " | ".join(f"{time * 1e6:8.{2 if time < 1e-4 else 0}f}" for time in (peer, ours))
         ratios = f"{peer / ours:6.2f} | {case.target or '':>6} | {verdict:<4}"
-        print(f"| {case!s:<48} | {case.peer:<14} | {times} | {ratios} |", flush=True)
+        print(f"| {case!s:<56} | {case.peer:<14} | {times} | {ratios} |", flush=True)
     if skipped:
         print(f"\n{skipped} cases were skipped for want of a GPU.")
 

@@ -1,21 +1,44 @@
-from typing import Any, Self, TypeAlias, final
+from collections.abc import Sequence
+from typing import Any, Literal, Self, SupportsFloat, TypeAlias, final
 
 # An array of any supported framework; a result is of its input's kind.
 _Array: TypeAlias = Any
 # A type's name, a PyTorch dtype, or anything that numpy.dtype takes.
 _DType: TypeAlias = object
+# An array, or a number that takes the arrays' type.
+_Operand: TypeAlias = Any
+_BlockFormat: TypeAlias = Literal[
+    "mxfp8_e4m3", "mxfp8_e5m2", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp4", "nvfp4"
+]
 
 __all__ = [
     "DLPackArray",
+    "Quantized",
     "View",
     "__version__",
+    "cast",
+    "clamp",
+    "clip",
+    "dequantize",
+    "fclamp",
+    "fmax",
+    "fmin",
     "get_num_threads",
     "get_simd",
     "gpu_count",
+    "hardtanh",
+    "has_negative_zero",
+    "is_negative_zero",
     "limit_ptx_target",
     "max",
+    "maximum",
     "mean",
     "min",
+    "minimum",
+    "quantize",
+    "relu",
+    "relu6",
+    "remove_negative_zero",
     "set_num_threads",
     "set_simd",
     "simd_levels",
@@ -51,11 +74,72 @@ class DLPackArray:
     ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
+@final
+class Quantized:
+    def __new__(
+        cls,
+        format: _BlockFormat,
+        shape: Sequence[int],
+        data: _Array,
+        scales: _Array,
+        tensor_scale: _Array | None = None,
+    ) -> Self: ...
+    @property
+    def format(self) -> _BlockFormat: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def data(self) -> _Array: ...
+    @property
+    def scales(self) -> _Array: ...
+    @property
+    def tensor_scale(self) -> _Array | None: ...
+
 def view(x: _Array, dtype: _DType) -> View: ...
 def sum(x: _Array, *, dtype: _DType | None = None, out: _Array | None = None) -> _Array: ...
 def mean(x: _Array, *, dtype: _DType | None = None, out: _Array | None = None) -> _Array: ...
 def min(x: _Array, *, out: _Array | None = None) -> _Array: ...
 def max(x: _Array, *, out: _Array | None = None) -> _Array: ...
+def minimum(a: _Operand, b: _Operand, *, out: _Array | None = None) -> _Array: ...
+def maximum(a: _Operand, b: _Operand, *, out: _Array | None = None) -> _Array: ...
+def fmin(a: _Operand, b: _Operand, *, out: _Array | None = None) -> _Array: ...
+def fmax(a: _Operand, b: _Operand, *, out: _Array | None = None) -> _Array: ...
+def clamp(
+    x: _Operand,
+    min: _Operand | None = None,
+    max: _Operand | None = None,
+    *,
+    out: _Array | None = None,
+) -> _Array: ...
+def clip(
+    x: _Operand,
+    min: _Operand | None = None,
+    max: _Operand | None = None,
+    *,
+    out: _Array | None = None,
+) -> _Array: ...
+def fclamp(x: _Operand, min: _Operand, max: _Operand, *, out: _Array | None = None) -> _Array: ...
+def hardtanh(
+    x: _Array, min_val: _Operand = -1, max_val: _Operand = 1, *, out: _Array | None = None
+) -> _Array: ...
+def relu(x: _Array, *, out: _Array | None = None) -> _Array: ...
+def relu6(x: _Array, *, out: _Array | None = None) -> _Array: ...
+def is_negative_zero(x: _Array, *, out: _Array | None = None) -> _Array: ...
+def has_negative_zero(x: _Array, *, out: _Array | None = None) -> _Array: ...
+def remove_negative_zero(x: _Array, *, out: _Array | None = None) -> _Array: ...
+def cast(
+    x: _Array, dtype: _DType, saturate: bool = False, *, out: _Array | None = None
+) -> _Array: ...
+def quantize(
+    x: _Array,
+    format: _BlockFormat,
+    scale_rounding: Literal["floor", "nearest", "ceil"] | None = None,
+    *,
+    tensor_scale: SupportsFloat | None = None,
+) -> Quantized: ...
+def dequantize(
+    q: Quantized, dtype: _DType | None = None, *, out: _Array | None = None
+) -> _Array: ...
 def get_num_threads() -> int: ...
 def set_num_threads(count: int) -> None: ...
 def simd_levels() -> list[str]: ...

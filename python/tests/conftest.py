@@ -8,6 +8,7 @@ import samebits as sb
 
 # JAX would otherwise take most of the GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 
 
 def pytest_configure(config):
@@ -74,7 +75,7 @@ class Jax:
         self.jax.config.update("jax_enable_x64", True)
         if platform == "gpu" and self.jax.default_backend() != "gpu":
             pytest.skip("needs JAX with CUDA")
-        self.device = self.jax.devices(platform)[0]
+        self.device = self.jax.devices(platform)[-1]
 
     def put(self, x):
         return self.jax.device_put(x, self.device)

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 WIDE_FLOATS = ["float64", "float32", "float16", "bfloat16"]
 NARROW_FLOATS = [
@@ -25,6 +26,11 @@ def sample(dtype, shape, seed=0):
         return np.array(random.random(shape) < 0.5)
     values = random.standard_normal(shape) * 2.0 ** random.integers(-8, 2, shape)
     return np.array(abs(values) if dtype.endswith("fnu") else values).astype(dtype)
+
+
+def skip_if_unknown(dtype):
+    if dtype in NARROW_FLOATS and not hasattr(ml_dtypes, dtype):
+        pytest.skip("needs a later ml_dtypes")
 
 
 def exact(x):

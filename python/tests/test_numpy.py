@@ -1,6 +1,7 @@
 """What NumPy can hand over."""
 
 import array
+import collections
 import pickle
 
 import ml_dtypes
@@ -76,6 +77,11 @@ def test_ways_to_name_a_type(dtype):
     assert_same_bits(sb.sum([1.0] * 1000, dtype=dtype), ml_dtypes.bfloat16(1000))
 
 
+class Variable:
+    def __array__(self, dtype=None, copy=None):
+        return MASKED
+
+
 MASKED = np.ma.masked_array([1.0, 2.0], [True, False])
 ENDLESS = []
 ENDLESS.append(ENDLESS)
@@ -87,6 +93,11 @@ ENDLESS.append(ENDLESS)
         (MASKED, TypeError, "x holds a masked array"),
         ([[MASKED]], TypeError, "x holds a masked array"),
         ([1.0, np.ma.masked], TypeError, "x holds a masked array"),
+        (collections.deque([MASKED]), TypeError, "x holds a masked array"),
+        (Variable(), TypeError, "x holds a masked array"),
+        ([Variable()], TypeError, "x holds a masked array"),
+        ([2**63 + 1, -(2**63)], ValueError, "x holds 9223372036854775809, which NumPy would round"),
+        ([[np.int64(2**53 + 1)], [0.5]], ValueError, "x holds 9007199254740993"),
         (np.complex64([1]), TypeError, "x has dtype complex64"),
         (np.zeros(1, "V2"), TypeError, r"x has dtype \|V2"),
         (np.zeros(1, "m8[s]"), TypeError, "x has dtype timedelta64"),
@@ -124,3 +135,12 @@ def test_views():
     assert sb.sum(pickle.loads(pickle.dumps(view))) == 3
     with pytest.raises(TypeError, match="x has dtype int8, but a view as bfloat16 needs 16-bit"):
         sb.view(codes, "bfloat16")
+
+
+def test_a_view_of_swapped_codes_follows_them_and_is_not_written():
+    codes = np.zeros((), ">u2")
+    view = sb.view(codes, "bfloat16")
+    codes[...] = 0x4000
+    assert sb.sum(view) == 2
+    with pytest.raises(ValueError, match="byte order"):
+        sb.sum([1.0], out=view)

@@ -1,17 +1,24 @@
 """Results, in every framework."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 import samebits as sb
 from conftest import Torch
-from oracle import DTYPES, NARROW_FLOATS, WIDE_FLOATS, assert_same_bits, exact, nearest, sample
+from oracle import (
+    DTYPES,
+    NARROW_FLOATS,
+    WIDE_FLOATS,
+    assert_same_bits,
+    exact,
+    nearest,
+    sample,
+    skip_if_unknown,
+)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_type(home, dtype):
-    if dtype in NARROW_FLOATS and not hasattr(ml_dtypes, dtype):
-        pytest.skip("needs a later ml_dtypes")
+    skip_if_unknown(dtype)
     host = sample(dtype, (37, 301))
     values = exact(host)
     x = home.put(host) if home.has(dtype) else sb.view(home.put(host.view("uint8")), dtype)

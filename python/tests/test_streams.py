@@ -62,6 +62,18 @@ def test_cupy_streams_and_graphs():
             assert out.item() == sb.sum(x[::-1]).item() == step * LENGTH
 
 
+def test_quantizing_and_overlapping_work_in_a_graph():
+    x, graph = torch.zeros(4096, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        sb.relu(x[:-1], out=x[1:])
+        restored = sb.dequantize(sb.quantize(x, "nvfp4"))
+    host = torch.randn(4096)
+    x.copy_(host)
+    graph.replay()
+    shifted = torch.cat([host[:1], host[:-1].relu()])
+    assert torch.equal(restored.cpu(), sb.dequantize(sb.quantize(shifted, "nvfp4")))
+
+
 def test_devices_must_match():
     with pytest.raises(ValueError, match="out is in host memory, but the call runs on cuda:0"):
         sb.sum(torch.ones(3, device="cuda"), out=torch.zeros(()))

@@ -57,6 +57,7 @@ def fake():
         lambda: torch.masked.masked_tensor(torch.ones(2), torch.tensor([True, False])),
         lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]),
         lambda: torch._efficientzerotensor(3),
+        lambda: torch._efficientzerotensor(3)[1:],
         fake,
     ],
 )
@@ -68,6 +69,20 @@ def test_tensors_that_are_not_plain_memory(make):
 def test_a_batched_tensor_is_refused():
     with pytest.raises(TypeError, match=r"^x "):
         torch.vmap(sb.sum)(torch.ones(2, 3))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_transforms_that_would_lose_the_call_are_refused():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def tail_sum(x):
+        return sb.sum(x[1:])
+
+    traces = [lambda f: lambda x: torch.jit.trace(f, x)] * hasattr(torch.jit, "trace")
+    for transform in [torch.func.functionalize, make_fx, *traces]:
+        with pytest.raises(TypeError, match=r"^x "):
+            transform(tail_sum)(torch.ones(3))
+    assert torch.compile(tail_sum, backend="eager")(torch.ones(3)) == 2
 
 
 def test_out_must_be_of_the_inputs_kind():

@@ -27,9 +27,13 @@ fn build_cub_peer(shell: &Shell, python: &Path, libraries: &Path) -> Result<()> 
     if !cccl.exists() {
         cmd!(shell, "{python} -m pip install --quiet --no-deps --target {cccl} {CCCL}").run()?;
     }
-    cmd!(shell, "nvcc -std=c++20 -O3 -arch=native -shared -Xcompiler -fPIC -I{cccl}/cuda/cccl/headers/include")
-        .args(["bench/cub_peer.cu", "-o"])
-        .arg(libraries.join("libcub_peer.so"))
-        .run()
-        .context("timing CUB needs nvcc")
+    // The second is compiled as for Turing, and runs on any later GPU through its PTX.
+    for (name, architecture) in [("cub_peer", "native"), ("cub_warp_peer", "compute_75")] {
+        cmd!(shell, "nvcc -std=c++20 -O3 -arch={architecture} -shared -Xcompiler -fPIC -I{cccl}/cuda/cccl/headers/include")
+            .args([&format!("bench/{name}.cu"), "-o"])
+            .arg(libraries.join(format!("lib{name}.so")))
+            .run()
+            .context("timing CUB needs nvcc")?;
+    }
+    Ok(())
 }

@@ -14,7 +14,7 @@ use crate::root;
 /// Another compiler would give other PTX.
 const RUSTC_VERSION: &str = "1.95.0";
 pub const TARGETS: [&str; 2] = ["sm_75", "sm_80"];
-pub const PTX_FOLDER: &str = "crates/samebits/ptx";
+const PTX_FOLDER: &str = "crates/samebits/ptx";
 /// What the PTX is made from, less the code that only the emulator uses.
 const SOURCES: [&str; 4] = [
     "crates/samebits-core/src",
@@ -23,16 +23,22 @@ const SOURCES: [&str; 4] = [
     "xtask/src/ptx.rs",
 ];
 
-fn archive_path(target: &str) -> PathBuf {
-    root().join(PTX_FOLDER).join(format!("{target}.zip"))
+/// The archives of `target`, relative to the root: the library's kernels, and the probes.
+pub fn archive_paths(target: &str) -> [String; 2] {
+    [PTX_FOLDER, "xtask/probes"].map(|folder| format!("{folder}/{target}.zip"))
 }
 
 fn digest_path() -> PathBuf {
     root().join(PTX_FOLDER).join("sources.sha256")
 }
 
-pub fn embedded(target: &str) -> Result<Modules> {
-    ptx::unpack(&fs::read(archive_path(target))?)
+/// The kernels and probes that are stored for `target`.
+pub fn stored(target: &str) -> Result<Modules> {
+    let mut modules = Modules::new();
+    for path in archive_paths(target) {
+        modules.append(&mut ptx::unpack(&fs::read(root().join(path))?)?);
+    }
+    Ok(modules)
 }
 
 fn source_digest() -> Result<String> {
@@ -63,7 +69,7 @@ fn compile(shell: &Shell, target: &str) -> Result<Modules> {
     // Without the threshold, loops over register arrays stay rolled and the arrays go to the stack.
     // Other loops stay rolled: most run a few times, and then fetching more code is what costs.
     let flags = format!(
-        "-Ctarget-cpu={target} -Ctarget-feature=+ptx78 -Cllvm-args=-unroll-threshold=2000 \
+        "-Ctarget-cpu={target} -Ctarget-feature=+ptx78 -Cllvm-args=-unroll-threshold=8000 \
          -Cllvm-args=-unroll-runtime=false -Cllvm-args=-unroll-allow-partial=false \
          -Zunstable-options -Cpanic=immediate-abort -Awarnings"
     );
@@ -85,7 +91,7 @@ fn compile(shell: &Shell, target: &str) -> Result<Modules> {
     ptx::split(&fs::read_to_string(output)?)
 }
 
-fn compile_all() -> Result<Vec<Modules>> {
+pub fn compile_all() -> Result<Vec<Modules>> {
     std::thread::scope(|scope| {
         let builds = TARGETS.map(|target| {
             scope.spawn(move || {
@@ -101,9 +107,13 @@ fn compile_all() -> Result<Vec<Modules>> {
 pub fn write() -> Result<()> {
     let digest = source_digest()?;
     for (target, modules) in TARGETS.into_iter().zip(compile_all()?) {
-        let archive = ptx::pack(&modules)?;
-        println!("{target}: {} kernels, {} KiB compressed", modules.len(), archive.len() >> 10);
-        fs::write(archive_path(target), archive)?;
+        let (kernels, probes): (Modules, Modules) =
+            modules.into_iter().partition(|(name, _)| !ptx::is_probe(name));
+        for (path, modules) in archive_paths(target).into_iter().zip([kernels, probes]) {
+            let archive = ptx::pack(&modules)?;
+            println!("{path}: {} kernels, {} KiB", modules.len(), archive.len() >> 10);
+            fs::write(root().join(path), archive)?;
+        }
     }
     Ok(fs::write(digest_path(), digest)?)
 }
@@ -111,7 +121,7 @@ pub fn write() -> Result<()> {
 pub fn check() -> Result<()> {
     for (target, modules) in TARGETS.into_iter().zip(compile_all()?) {
         ensure!(
-            modules == embedded(target)?,
+            modules == stored(target)?,
             "the embedded PTX for {target} differs from a new build: run `cargo xtask kernels`"
         );
     }
@@ -134,10 +144,12 @@ mod tests {
 
     #[test]
     fn the_embedded_ptx_is_small_enough_to_ship_and_to_load() {
-        let archives: u64 =
-            TARGETS.iter().map(|target| fs::metadata(archive_path(target)).unwrap().len()).sum();
+        let archives: u64 = TARGETS
+            .iter()
+            .map(|target| fs::metadata(root().join(&archive_paths(target)[0])).unwrap().len())
+            .sum();
         assert!(archives <= 4_000_000, "{archives} bytes");
-        for (name, text) in TARGETS.iter().flat_map(|target| embedded(target).unwrap()) {
+        for (name, text) in TARGETS.iter().flat_map(|target| stored(target).unwrap()) {
             assert!(text.len() <= 200_000, "{name} has {} bytes", text.len());
         }
     }

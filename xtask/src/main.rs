@@ -1,9 +1,13 @@
 //! The project's tasks: `cargo xtask --help`.
 
 mod bench;
+#[cfg(test)]
+mod codegen;
+mod diff;
 mod kernels;
 mod ptx;
 mod python;
+mod sass;
 mod test;
 
 use std::path::Path;
@@ -27,6 +31,9 @@ enum Task {
         /// Writes nothing, and fails unless the embedded PTX is what the sources compile to.
         #[arg(long)]
         check: bool,
+        /// Writes nothing, and lists the kernels whose PTX or SASS differs from that of a revision.
+        #[arg(long, value_name = "REV", conflicts_with = "check")]
+        diff: Option<String>,
     },
 }
 
@@ -40,7 +47,8 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => test::run(&shell),
         Task::Bench { arguments } => bench::run(&shell, &arguments),
-        Task::Kernels { check: true } => kernels::check(),
-        Task::Kernels { check: false } => kernels::write(),
+        Task::Kernels { diff: Some(revision), .. } => diff::run(&shell, &revision),
+        Task::Kernels { check: true, .. } => kernels::check(),
+        Task::Kernels { .. } => kernels::write(),
     }
 }

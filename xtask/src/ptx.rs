@@ -46,6 +46,11 @@ pub fn split(ptx: &str) -> Result<Modules> {
     Ok(modules)
 }
 
+/// Whether a kernel is only for tests and benchmarks.
+pub fn is_probe(name: &str) -> bool {
+    name.starts_with("probe_")
+}
+
 pub fn pack(modules: &Modules) -> Result<Vec<u8>> {
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     let options = SimpleFileOptions::default()

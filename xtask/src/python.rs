@@ -7,9 +7,9 @@ use xshell::{Shell, cmd};
 
 use crate::root;
 
-/// A virtual environment with the dependency `groups` of `pyproject.toml` and a new build of the
-/// wheel. It is `target/venv` unless `SAMEBITS_VENV` names another. Returns its interpreter.
-pub fn prepare(shell: &Shell, groups: &[&str]) -> Result<PathBuf> {
+/// A virtual environment with the dependency `groups` of `pyproject.toml`. It is `target/venv`
+/// unless `SAMEBITS_VENV` names another. Returns its interpreter.
+pub fn environment(shell: &Shell, groups: &[&str]) -> Result<PathBuf> {
     let venv =
         std::env::var_os("SAMEBITS_VENV").map_or_else(|| root().join("target/venv"), PathBuf::from);
     let python = venv.join("bin/python");
@@ -21,7 +21,12 @@ pub fn prepare(shell: &Shell, groups: &[&str]) -> Result<PathBuf> {
     let groups = groups.iter().flat_map(|group| ["--group", group]);
     cmd!(shell, "{python} -m pip install --quiet pip>=25.1").run()?;
     cmd!(shell, "{python} -m pip install --quiet --no-compile {groups...}").run()?;
+    Ok(python)
+}
 
+/// An [`environment`] that also has a new build of the wheel.
+pub fn prepare(shell: &Shell, groups: &[&str]) -> Result<PathBuf> {
+    let python = environment(shell, groups)?;
     let wheels = root().join("target/wheels");
     shell.remove_path(&wheels)?;
     cmd!(

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::python;
+use crate::{python, sass};
 
 pub fn has_gpu(shell: &Shell) -> bool {
     cmd!(shell, "nvidia-smi --list-gpus")
@@ -16,6 +16,7 @@ pub fn has_gpu(shell: &Shell) -> bool {
 pub fn run(shell: &Shell) -> Result<()> {
     let gpu_tests = has_gpu(shell).then_some("--include-ignored");
     cmd!(shell, "cargo test --workspace --exclude samebits-python --exclude samebits-bench -- {gpu_tests...}").run()?;
+    sass::check_spills(shell)?;
     let python = python::prepare(shell, &["test"])?;
     cmd!(shell, "{python} -m pytest --quiet").run()?;
     if gpu_tests.is_none() {

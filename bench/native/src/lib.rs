@@ -3,7 +3,9 @@
 use std::ffi::{CStr, c_char};
 
 use samebits::cuda::Gpu;
-use samebits::{Cpu, DType, Device, Layout, Place, Reduction, View, ViewMut};
+use samebits::{
+    Cpu, DType, Device, Elementwise, Layout, Overflow, Place, Reduction, View, ViewMut,
+};
 
 /// A contiguous vector, as the harness describes it.
 #[repr(C)]
@@ -47,11 +49,21 @@ pub unsafe extern "C" fn prepare(
         (name(operation), view(x), ViewMut::new(view(out)).expect("a vector"))
     };
     let reductions = [Reduction::Sum, Reduction::Mean, Reduction::Min, Reduction::Max];
-    let reduction = reductions
-        .into_iter()
-        .find(|reduction| reduction.name() == operation)
-        .expect("an operation");
-    Box::new(Call(Box::new(move || device.reduce(reduction, &x, &mut out).expect("a valid call"))))
+    if let Some(reduction) = reductions.into_iter().find(|reduction| reduction.name() == operation)
+    {
+        return Box::new(Call(Box::new(move || {
+            device.reduce(reduction, &x, &mut out).expect("a valid call")
+        })));
+    }
+    let elementwise = match operation {
+        "clamp" => Elementwise::Clamp([Some((-1).into()), Some(1.into())]),
+        _ if operation.starts_with("cast_to_") => Elementwise::Cast(Overflow::NonFinite),
+        _ => panic!("no operation is called {operation}"),
+    };
+    let x = x.into();
+    Box::new(Call(Box::new(move || {
+        device.elementwise(&elementwise, &x, &mut out).expect("a valid call")
+    })))
 }
 
 /// Makes the call `times` times.

@@ -1,5 +1,6 @@
 //! The element types, chosen at run time.
 
+use crate::word::low_bits;
 use crate::{Format, Value};
 
 /// How an element's bits are read.
@@ -34,6 +35,29 @@ impl Encoding {
             Self::Bool | Self::Unsigned(_) => 0,
             Self::Signed(bytes) => 1 << (8 * bytes - 1),
             Self::Float(format) => format.sign_mask(),
+        }
+    }
+
+    /// The bits that a code uses.
+    #[inline(always)]
+    pub const fn used_bits(self) -> u64 {
+        match self {
+            Self::Float(format) => low_bits(format.bits()),
+            _ => low_bits(8 * self.size() as u32),
+        }
+    }
+
+    /// The codes of the least and the greatest value, which are the infinities if there are any.
+    pub const fn range(self) -> [u64; 2] {
+        match self {
+            Self::Bool => [0, 1],
+            Self::Signed(_) | Self::Unsigned(_) => {
+                [self.sign_mask(), self.used_bits() ^ self.sign_mask()]
+            }
+            Self::Float(format) => {
+                let greatest = format.max_finite() + format.infinity().is_some() as u64;
+                [if format.signed { greatest | format.sign_mask() } else { 0 }, greatest]
+            }
         }
     }
 

@@ -13,8 +13,7 @@ pub struct Extreme {
 impl Extreme {
     /// Ranks the smallest element highest.
     pub fn min(encoding: Encoding) -> Self {
-        let order = Order::new(encoding);
-        Self { order, reversal: crate::word::low_bits(order.bits()) }
+        Self { order: Order::new(encoding), reversal: encoding.used_bits() }
     }
 
     /// Ranks the largest element highest.

@@ -1,10 +1,9 @@
 //! From the limbs of an exact sum to the bits of a result.
 
-use crate::word::low_bits;
 use crate::{DIGIT_BITS, Encoding, Flags, Overflow, Real, Value, split_limb};
 
 /// The result is sum × `multiplier` / `divisor`: rounded once to a float, or wrapped to an integer.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Finish {
     /// The type of the result. An integer type needs integer terms and a `divisor` of 1.
@@ -29,7 +28,7 @@ impl Finish {
     ) -> Option<u64> {
         let Encoding::Float(format) = self.output else {
             let wrapped = wrap(limbs, exponent).wrapping_mul(self.multiplier);
-            return Some(wrapped & low_bits(8 * self.output.size() as u32));
+            return Some(wrapped & self.output.used_bits());
         };
         let value = match flags.non_finite() {
             _ if self.divisor == 0 => Value::Nan,

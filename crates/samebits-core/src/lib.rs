@@ -4,26 +4,40 @@
 //! Elements travel as *codes*: their raw bits in an unsigned integer.
 
 #![no_std]
-#![forbid(unsafe_code)]
 
+mod arithmetic;
+mod block;
+mod cast;
 mod dtype;
+mod element;
 mod exact_sum;
 mod extreme;
 mod finish;
 mod format;
+pub mod minifloat;
+mod narrow;
 mod order;
+mod pick;
 mod round;
+pub mod scalar;
+mod search;
 mod value;
 mod widen;
 mod word;
 
+pub use block::{BlockFormat, Dequantizer, Lane, Quantizer, ScaleRounding, TensorScale};
+pub use cast::Cast;
 pub use dtype::{DType, Encoding};
+pub use element::{Element, from_code, to_code};
 pub use exact_sum::{DIGIT_BITS, ExactSum, Flags, split_limb};
 pub use extreme::{Bounds, Extreme};
 pub use finish::Finish;
 pub use format::{Format, Specials};
+pub use narrow::Narrower;
 pub use order::Order;
+pub use pick::{FixedBounds, Pick, Rule};
 pub use round::Overflow;
+pub use search::{Answer, Search};
 pub use value::{Real, Value};
 pub use widen::Widener;
 pub use word::Word;

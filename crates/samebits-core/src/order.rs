@@ -1,7 +1,15 @@
 //! One order for every type: by value, with -0 below +0.
 
-use crate::word::low_bits;
-use crate::{Encoding, Word};
+use crate::{Encoding, Rule, Word};
+
+/// The bits to flip in a negative code to make its key. Other codes flip only the sign bit.
+#[inline(always)]
+pub(crate) const fn negative_flip(encoding: Encoding) -> u64 {
+    match encoding {
+        Encoding::Float(format) if format.signed => encoding.used_bits(),
+        _ => encoding.sign_mask(),
+    }
+}
 
 /// The masks that order and classify the codes of one type without a float comparison.
 #[derive(Clone, Copy, Debug)]
@@ -22,17 +30,10 @@ impl<W: Word> Order<W> {
     #[inline(always)]
     pub fn new(encoding: Encoding) -> Self {
         let sign = encoding.sign_mask();
-        let (used_bits, negative_flip, (nan_mask, first_nan, nan_count), nan) = match encoding {
-            Encoding::Float(format) => {
-                let used_bits = low_bits(format.bits());
-                (
-                    used_bits,
-                    if format.signed { used_bits } else { 0 },
-                    format.nan_codes(),
-                    format.nan().unwrap_or(0),
-                )
-            }
-            _ => (low_bits(8 * encoding.size() as u32), sign, (0, 0, 0), 0),
+        let (used_bits, negative_flip) = (encoding.used_bits(), negative_flip(encoding));
+        let ((nan_mask, first_nan, nan_count), nan) = match encoding {
+            Encoding::Float(format) => (format.nan_codes(), format.nan().unwrap_or(0)),
+            _ => ((0, 0, 0), 0),
         };
         Self {
             used_bits: W::truncate(used_bits),
@@ -78,6 +79,17 @@ impl<W: Word> Order<W> {
     #[inline(always)]
     pub fn code(&self, key: W) -> W {
         key ^ if key & self.sign == W::ZERO { self.negative_flip } else { self.sign }
+    }
+
+    /// The lesser or greater of two codes, without a branch.
+    #[inline(always)]
+    pub fn choose(&self, rule: Rule, a: W, b: W) -> W {
+        let (a, b) = (self.clean(a), self.clean(b));
+        let (a_is_nan, b_is_nan) = (self.is_nan(a), self.is_nan(b));
+        let prefer_a = (self.key(a) > self.key(b)) == rule.greatest;
+        let chosen = if b_is_nan | (prefer_a & !a_is_nan) { a } else { b };
+        let is_nan = (a_is_nan & b_is_nan) | ((a_is_nan | b_is_nan) & rule.nan_wins);
+        if is_nan { self.nan } else { chosen }
     }
 
     /// The number of bits that a code uses.

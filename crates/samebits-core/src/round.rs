@@ -83,7 +83,7 @@ impl Format {
     }
 
     #[inline(always)]
-    const fn nan_or_max(self) -> u64 {
+    pub(crate) const fn nan_or_max(self) -> u64 {
         match self.nan() {
             Some(nan) => nan,
             None => self.max_finite(),

@@ -2,8 +2,8 @@
 
 /// The number ±`significand` × 2^`exponent`.
 ///
-/// It can also stand for a number with more digits, *rounded to odd*: keep 55 or more leading bits
-/// and set the last if anything was cut. Rounding that to any format equals rounding the original.
+/// It can also stand for a number with more digits, *rounded to odd*: keep its leading bits and set the
+/// last if anything was cut. Rounding that to two or more bits fewer equals rounding the original.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Real {
     /// The sign, which zero has too.

@@ -36,6 +36,9 @@ pub trait Word:
     /// The inverse of [`Word::signed`].
     fn from_signed(value: Self::Signed) -> Self;
 
+    /// The number of clear bits above the highest set one.
+    fn leading_zeros(self) -> u32;
+
     /// Subtraction modulo the width.
     #[inline(always)]
     fn wrapping_sub(self, other: Self) -> Self {
@@ -61,6 +64,10 @@ macro_rules! words {
             #[inline(always)]
             fn signed(self) -> $signed {
                 self.cast_signed()
+            }
+            #[inline(always)]
+            fn leading_zeros(self) -> u32 {
+                self.leading_zeros()
             }
             #[inline(always)]
             fn from_signed(value: $signed) -> Self {

@@ -2,11 +2,14 @@
 //!
 //! Types are named as in NumPy and ml_dtypes, and elements are their bits in a `u64`.
 
+mod blocks;
 mod data;
+mod elementwise;
 mod number;
 mod reduce;
 mod types;
 
+pub use blocks::Blocks;
 pub use data::{Kind, Random};
 pub use number::{Number, Ratio};
 pub use reduce::Summary;

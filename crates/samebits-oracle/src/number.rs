@@ -31,10 +31,32 @@ impl Ratio {
         Self { numerator: left + right, denominator: &self.denominator * &other.denominator }
     }
 
+    /// The distance between the two.
+    pub fn distance(&self, other: &Self) -> Self {
+        let (left, right) = self.over_common_denominator(other);
+        Self {
+            numerator: if left > right { left - right } else { right - left },
+            denominator: &self.denominator * &other.denominator,
+        }
+    }
+
+    /// The product.
+    pub fn times(&self, other: &Self) -> Self {
+        Self {
+            numerator: &self.numerator * &other.numerator,
+            denominator: &self.denominator * &other.denominator,
+        }
+    }
+
     /// The quotient.
     pub fn over(&self, other: &Self) -> Self {
         let (numerator, denominator) = self.over_common_denominator(other);
         Self { numerator, denominator }
+    }
+
+    /// The integer part, if that fits.
+    pub fn floor(&self) -> Option<u64> {
+        (&self.numerator / &self.denominator).try_into().ok()
     }
 
     /// The order of the two values.

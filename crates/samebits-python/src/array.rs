@@ -10,6 +10,8 @@ use crate::frameworks::{self, Framework};
 use crate::lease::Lease;
 use crate::typed_view::TypedView;
 
+pub type Object<'py> = Bound<'py, PyAny>;
+
 /// One value for each axis.
 pub type PerAxis<T> = smallvec::SmallVec<[T; 6]>;
 
@@ -78,15 +80,37 @@ impl<'py> Array<'py> {
         Ok(())
     }
 
-    /// A new array of this one's kind, on its device. Its elements must be written before use.
+    /// A new array of this one's kind, on its device. Its elements must be written before use. Its
+    /// axes lie in memory as this one's do if the shapes are equal, and else in row-major order.
     pub fn empty(&self, shape: &[usize], dtype: DType) -> PyResult<Self> {
-        match self.framework.empty(self, shape, dtype)? {
-            Some(array) => Ok(array),
-            None if dtype.format().is_some() => {
-                self.empty(shape, dtypes::carrier(dtype))?.carrying(dtype, "the result")
-            }
-            None => Err(dtypes::unsupported("the result", dtype)),
+        if shape != self.shape() {
+            return self.row_major(shape, dtype);
         }
+        self.allocate(self.memory.layout.compact(dtype.size()).or_raise()?, dtype)
+    }
+
+    /// Like [`Array::empty`], always in row-major order.
+    pub fn row_major(&self, shape: &[usize], dtype: DType) -> PyResult<Self> {
+        self.allocate(Layout::contiguous(shape, dtype.size()).or_raise()?, dtype)
+    }
+
+    fn allocate(&self, layout: Layout, dtype: DType) -> PyResult<Self> {
+        let array = match self.framework.empty(self, layout.clone(), dtype)? {
+            Some(array) => array,
+            None if dtype.format().is_some() => {
+                return self
+                    .allocate(layout, dtypes::carrier(dtype))?
+                    .carrying(dtype, "the result");
+            }
+            None => return Err(dtypes::unsupported("the result", dtype)),
+        };
+        if array.memory.place == Place::Host {
+            samebits::cpu::prefer_huge_pages(
+                std::ptr::without_provenance(array.memory.address),
+                array.memory.layout.len() * dtype.size(),
+            );
+        }
+        Ok(array)
     }
 
     /// Reads an array of integers as codes of `dtype`.
@@ -118,6 +142,11 @@ impl<'py> Array<'py> {
 
     pub fn dtype(&self) -> DType {
         self.memory.dtype
+    }
+
+    /// Whether the framework's object has the array's type.
+    pub fn is_native(&self) -> bool {
+        !self.carried
     }
 
     pub fn shape(&self) -> &[usize] {

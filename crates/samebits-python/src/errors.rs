@@ -18,7 +18,10 @@ impl<T> OrRaise<T> for samebits::Result<T> {
 fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
-        Error::OutputType { .. } => PyTypeError::new_err(message),
+        Error::OutputType { .. }
+        | Error::InputType { .. }
+        | Error::DequantizedType { .. }
+        | Error::MixedTypes { .. } => PyTypeError::new_err(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::NoGpu { .. } | Error::Cuda(_) => PyRuntimeError::new_err(message),
         Error::Allocator(cause) => {

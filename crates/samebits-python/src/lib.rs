@@ -1,8 +1,10 @@
 //! The native module of the Python package. It exchanges arrays and holds no numerics.
 
 mod array;
+mod blocks;
 mod call;
 mod dtypes;
+mod elementwise;
 mod errors;
 mod frameworks;
 mod lease;
@@ -13,9 +15,16 @@ mod typed_view;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
+    use crate::blocks::{Quantized, dequantize, quantize};
+    #[pymodule_export]
+    use crate::elementwise::{
+        cast, clamp, clip, fclamp, fmax, fmin, hardtanh, is_negative_zero, maximum, minimum, relu,
+        relu6, remove_negative_zero,
+    };
+    #[pymodule_export]
     use crate::frameworks::exported::DLPackArray;
     #[pymodule_export]
-    use crate::reduce::{max, mean, min, sum};
+    use crate::reduce::{has_negative_zero, max, mean, min, sum};
     #[pymodule_export]
     use crate::settings::{
         get_num_threads, get_simd, gpu_count, limit_ptx_target, set_num_threads, set_simd,

@@ -3,12 +3,10 @@
 use pyo3::prelude::*;
 use samebits::{DType, Encoding, Reduction};
 
-use crate::array::Array;
+use crate::array::{Array, Object};
 use crate::call::{self, Output};
 use crate::dtypes;
 use crate::errors::OrRaise;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 fn reduce<'py>(
     reduction: Reduction,
@@ -72,4 +70,17 @@ pub fn min<'py>(x: &Object<'py>, out: Option<Object<'py>>) -> PyResult<Object<'p
 #[pyo3(signature = (x, *, out=None))]
 pub fn max<'py>(x: &Object<'py>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
     reduce(Reduction::Max, x, None, out)
+}
+
+/// Whether any element is -0.
+#[pyfunction]
+#[pyo3(signature = (x, *, out=None))]
+pub fn has_negative_zero<'py>(x: &Object<'py>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+    let x = Array::read(x, "x")?;
+    let output = Output::new(&x, &[], None, out, |_| Ok(DType::Bool))?;
+    let (input, mut result) = (x.view(), output.array.view_mut()?);
+    call::run(&x, input.layout().len(), move |device| {
+        device.has_negative_zero(&input, &mut result)
+    })?;
+    output.finish(&x)
 }

@@ -26,7 +26,12 @@ impl TypedView {
             Ok(view) => view.get().array.bind(array.py()).clone(),
             Err(_) => array,
         };
-        Ok(Self { array: Array::read(&codes, "x")?.carrying(dtype, "x")?.object.unbind(), dtype })
+        let read = Array::read(&codes, "x")?.carrying(dtype, "x")?;
+        // An array that is converted for each call must stay the caller's own, or writes would be lost.
+        Ok(Self {
+            array: if codes.hasattr("shape")? { codes } else { read.object }.unbind(),
+            dtype,
+        })
     }
 
     /// The name of the type.

@@ -35,7 +35,7 @@ impl Backend for Emulator {
     unsafe fn run(&self, plan: &Plan, arrays: &Arrays) -> Result<()> {
         let mut memory = Memory::default();
         for (views, writable) in [(arrays.inputs, false), (arrays.outputs, true)] {
-            for addresses in views.iter().map(|view| view.addresses()) {
+            for addresses in views.iter().map(|(_, view)| view.addresses()) {
                 // SAFETY: the views are borrowed for this call, and kernels touch only their elements.
                 unsafe { memory.allow(addresses.start as u64..addresses.end as u64, writable) };
             }
@@ -88,6 +88,12 @@ impl Launcher for Call<'_> {
         let seed = self.emulator.seed.replace(self.emulator.seed.get().wrapping_add(1));
         emulator::launch(kernel, blocks, parameter, &self.memory.borrow(), seed);
         Ok(())
+    }
+
+    fn scratch(&self, bytes: usize) -> Result<Scratch> {
+        let words = self.allocate(bytes);
+        words.iter().for_each(|word| word.set(u128::MAX / 3));
+        Ok(Scratch::new(address(&words), ()))
     }
 
     fn workspace(&self) -> Result<Scratch> {

@@ -1,6 +1,6 @@
 //! What can go wrong.
 
-use crate::{DType, Place};
+use crate::{DType, Place, Scalar};
 
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -12,6 +12,24 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("the {operation} of {input} cannot have dtype {output}")]
     OutputType { operation: &'static str, input: DType, output: DType },
+    #[error("{operation} takes floats, not {input}")]
+    InputType { operation: &'static str, input: DType },
+    #[error("dequantize cannot give {dtype}: it needs a float type that has NaN")]
+    DequantizedType { dtype: DType },
+    #[error("{} has dtype {} and {} has dtype {}: cast one of them", arguments[0], dtypes[0], arguments[1], dtypes[1])]
+    MixedTypes { arguments: [&'static str; 2], dtypes: [DType; 2] },
+    #[error("at least one operand must be an array")]
+    NoArray,
+    #[error("Operand::Out is for calls that are given their output")]
+    NoOutput,
+    #[error("{argument} is {value}, which {dtype} cannot hold")]
+    Scalar { argument: &'static str, value: Scalar, dtype: DType },
+    #[error("min is {min}, which is above max, {max}")]
+    CrossedBounds { min: Scalar, max: Scalar },
+    #[error("the shapes {shapes:?} do not broadcast to one")]
+    Broadcast { shapes: Vec<Vec<usize>> },
+    #[error("{problem}")]
+    Quantized { problem: String },
     #[error("out has shape {actual:?}, but the result has shape {expected:?}")]
     OutputShape { expected: Vec<usize>, actual: Vec<usize> },
     #[error("x has no elements, so it has no {operation}")]
@@ -24,6 +42,10 @@ pub enum Error {
     NanInReplay,
     #[error("{argument} is in {actual}, but the call runs on {expected}")]
     WrongPlace { argument: &'static str, expected: Place, actual: Place },
+    #[error(
+        "the memory is from another stream of another CudaContext, so nothing would order its uses"
+    )]
+    OtherContext,
     #[error("shape {shape:?} with byte strides {strides:?} {problem}")]
     Layout { shape: Vec<usize>, strides: Vec<isize>, problem: &'static str },
     #[error("{bytes} bytes are not a whole number of {dtype} elements")]

@@ -46,6 +46,27 @@ impl Layout {
         Self::new(shape, &strides)
     }
 
+    /// The same shape without gaps, for elements of `size` bytes, with the axes in the same order in
+    /// memory. An elementwise result in this layout is the quickest to compute.
+    pub fn compact(&self, size: usize) -> Result<Self> {
+        if self.axes().any(|(len, stride)| len > 1 && stride == 0)
+            || self
+                .strides
+                .is_sorted_by(|outer, inner| outer.unsigned_abs() >= inner.unsigned_abs())
+        {
+            return Self::contiguous(&self.shape, size);
+        }
+        let mut order: PerAxis<usize> = (0..self.shape.len()).collect();
+        order.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
+        let sorted = Self::contiguous(
+            &order.iter().map(|&axis| self.shape[axis]).collect::<PerAxis<_>>(),
+            size,
+        )?;
+        let mut strides = self.strides.clone();
+        order.iter().zip(sorted.strides).for_each(|(&axis, stride)| strides[axis] = stride);
+        Self::new(&self.shape, &strides)
+    }
+
     /// The layout of a slice, which cannot be too large.
     #[inline]
     pub(crate) fn vector(len: usize, size: usize) -> Self {

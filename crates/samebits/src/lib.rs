@@ -12,18 +12,20 @@
 //! | To work on | Use |
 //! |---|---|
 //! | slices | the functions here, such as [`sum`] |
+//! | single values | [`minifloat`] and [`scalar`] |
 //! | GPU memory | the methods of [`cuda::Gpu`] |
 //! | strided arrays, or types and devices chosen at run time | [`View`] and [`Device`] |
 
 pub mod cpu;
 pub mod cuda;
 mod device;
-mod element;
+mod elementwise;
 #[cfg(feature = "emulator")]
 mod emulator;
 mod error;
 mod gpu;
 mod layout;
+mod quantize;
 mod reduce;
 mod slices;
 mod view;
@@ -31,13 +33,16 @@ mod walk;
 
 pub use cpu::Cpu;
 pub use device::Device;
-pub use element::Element;
+pub use elementwise::{Elementwise, Operand, Scalar, broadcast_shapes};
 #[cfg(feature = "emulator")]
 pub use emulator::Emulator;
 pub use error::{Error, Result};
 pub use half;
 pub use layout::Layout;
+pub use quantize::{Quantized, Scaling, quantized_shapes};
 pub use reduce::Reduction;
-pub use samebits_core::{DType, Encoding, Format};
+pub use samebits_core::{
+    BlockFormat, DType, Element, Encoding, Format, Overflow, ScaleRounding, minifloat, scalar,
+};
 pub use slices::*;
 pub use view::{Place, View, ViewMut};

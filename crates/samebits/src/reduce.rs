@@ -1,6 +1,6 @@
 //! Checking and planning a reduction.
 
-use samebits_core::{Encoding, Extreme, Finish};
+use samebits_core::{Encoding, Extreme, Finish, Search};
 
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Result, View};
@@ -62,6 +62,7 @@ impl Reduction {
 pub(crate) enum Method {
     Sum(Finish),
     Extreme(Extreme),
+    Search(Search),
 }
 
 pub struct ReducePlan {
@@ -78,20 +79,8 @@ impl ReducePlan {
     pub(crate) fn new(reduction: Reduction, x: &View, out: &View) -> Result<Self> {
         let (input, output) = (x.dtype(), out.dtype());
         reduction.check_output(input, output)?;
-        if out.layout().len() != 1 {
-            return Err(Error::OutputShape {
-                expected: Vec::new(),
-                actual: out.layout().shape().to_vec(),
-            });
-        }
-
-        // Repeats scale a sum and change no other result, so a broadcast axis is never walked.
-        let axes = x.layout().axes().filter(|&(size, stride)| stride != 0 || size == 0);
-        let walk = Walk::new(
-            [x.address()],
-            [input.size()],
-            axes.map(|(size, stride)| Axis { size, strides: [stride] }),
-        );
+        check_single(out)?;
+        let walk = distinct_elements(x);
         let (len, distinct) = (x.layout().len() as u64, walk.len() as u64);
         let sum = |multiplier, divisor| {
             Method::Sum(Finish { output: output.encoding(), multiplier, divisor })
@@ -105,4 +94,37 @@ impl ReducePlan {
         };
         Ok(Self { method, input, walk, output, output_address: out.address() })
     }
+
+    /// Searches `x`, and writes the answer as one `output` element at `output_address`.
+    pub(crate) fn search(search: Search, x: &View, output: DType, output_address: usize) -> Self {
+        Self {
+            method: Method::Search(search),
+            input: x.dtype(),
+            walk: distinct_elements(x),
+            output,
+            output_address,
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn check_single(out: &View) -> Result<()> {
+    if out.layout().len() != 1 {
+        return Err(Error::OutputShape {
+            expected: Vec::new(),
+            actual: out.layout().shape().to_vec(),
+        });
+    }
+    Ok(())
+}
+
+/// Repeats scale a sum and change no other result, so a broadcast axis is never walked.
+#[inline]
+fn distinct_elements(x: &View) -> Walk<1> {
+    let axes = x.layout().axes().filter(|&(size, stride)| stride != 0 || size == 0);
+    Walk::new(
+        [x.address()],
+        [x.dtype().size()],
+        axes.map(|(size, stride)| Axis { size, strides: [stride] }),
+    )
 }

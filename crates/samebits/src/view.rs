@@ -130,10 +130,15 @@ impl<'a> View<'a> {
     }
 
     /// The addresses from the lowest byte to past the highest.
-    #[cfg_attr(not(feature = "emulator"), expect(dead_code))]
     pub(crate) fn addresses(&self) -> Range<usize> {
         let span = self.layout.span(self.dtype.size());
         self.address.wrapping_add_signed(span.start)..self.address.wrapping_add_signed(span.end)
+    }
+
+    /// Whether the two arrays' ranges of addresses meet.
+    pub(crate) fn may_overlap(&self, other: &View) -> bool {
+        let (own, other) = (self.addresses(), other.addresses());
+        own.start.max(other.start) < own.end.min(other.end)
     }
 
     fn contiguous_bytes(&self) -> Result<usize> {
@@ -198,6 +203,12 @@ impl<'a> ViewMut<'a> {
     pub fn strided(self, start: usize, shape: &[usize], strides: &[isize]) -> Result<Self> {
         // SAFETY: the elements are some of those that `self` could write.
         unsafe { Self::new(self.0.strided(start, shape, strides)?) }
+    }
+
+    /// See [`View::with_layout`].
+    pub fn with_layout(self, start: usize, layout: Layout) -> Result<Self> {
+        // SAFETY: the bytes are some of those that `self` could write, and a `bool` is one byte.
+        unsafe { Self::new(self.0.with_layout(start, layout)?) }
     }
 
     /// Reads the array, for as long as it is not written.

@@ -66,6 +66,23 @@ impl<const N: usize> Walk<N> {
         self.outer.iter().fold(self.inner.size, |len, axis| len * axis.size)
     }
 
+    /// All axes, fastest first.
+    #[inline]
+    pub fn axes(&self) -> impl Iterator<Item = Axis<N>> + Clone {
+        [self.inner].into_iter().chain(self.outer.iter().copied())
+    }
+
+    /// The same positions in one of the arrays.
+    #[inline]
+    pub fn of(&self, array: usize) -> Walk<1> {
+        let own = |axis: &Axis<N>| Axis { size: axis.size, strides: [axis.strides[array]] };
+        Walk {
+            start: [self.start[array]],
+            inner: own(&self.inner),
+            outer: self.outer.iter().map(own).collect(),
+        }
+    }
+
     /// Calls `visit(addresses, len)` for each run of `positions` along the inner axis.
     #[inline]
     pub fn for_each_run(&self, positions: Range<usize>, mut visit: impl FnMut([usize; N], usize)) {
@@ -103,6 +120,33 @@ impl<const N: usize> Walk<N> {
                 row_start = advance(row_start, axis.strides.map(|stride| -stride), axis.size - 1);
             }
         }
+    }
+}
+
+impl Walk<1> {
+    /// Whether all positions are adjacent elements of `size` bytes, in order.
+    #[inline]
+    pub fn is_flat(&self, size: usize) -> bool {
+        self.axes()
+            .try_fold(size, |step, axis| {
+                (axis.strides == [step as isize]).then(|| step * axis.size)
+            })
+            .is_some()
+    }
+
+    /// The address of the first of `positions`, if they are adjacent elements of `size` bytes.
+    #[inline]
+    pub fn adjacent(&self, size: usize, positions: Range<usize>) -> Option<usize> {
+        if self.is_flat(size) {
+            return Some(self.start[0] + positions.start * size);
+        }
+        let mut first = None;
+        if self.inner.strides == [size as isize]
+            && positions.start % self.inner.size + positions.len() <= self.inner.size
+        {
+            self.for_each_run(positions, |[address], _| first = Some(address));
+        }
+        first
     }
 }
 

@@ -1,6 +1,7 @@
 //! What all blocks of a launch do together.
 
 use super::hardware::{self, Merge, WARP};
+use super::memory::Shared;
 use super::warp;
 use crate::launch::reduce::MAX_TOTALS;
 
@@ -43,4 +44,22 @@ pub fn merge<const N: usize>(totals: [u64; N], merge: Merge, workspace: u64) -> 
     hardware::sync_warp();
     (hardware::shuffle(ticket, 0) == last)
         .then(|| core::array::from_fn(|round| hardware::atomic_take(slot(round))))
+}
+
+/// The greatest `value` of all threads, which one of them gets. Blocks have `threads` threads and
+/// a word of shared memory for each warp.
+#[inline(always)]
+pub fn greatest(value: u64, threads: u32, workspace: u64) -> Option<u64> {
+    let (of_warps, of_warp, leads) =
+        (Shared::<u64>::at(0), warp::reduce(value, Merge::Max), warp::lane() == 0);
+    if leads {
+        of_warps.set(warp::index(), of_warp);
+    }
+    hardware::sync_block();
+    if warp::index() != 0 {
+        return None;
+    }
+    let of_block = (0..threads / WARP).fold(0, |best, warp| of_warps.get(warp).max(best));
+    let [of_grid] = merge([if leads { of_block } else { 0 }], Merge::Max, workspace)?;
+    leads.then_some(of_grid)
 }

@@ -18,20 +18,63 @@ impl Packet {
         Self(hardware::stream_packet(address))
     }
 
+    /// Reads the first `bytes` bytes, a power of two that divides `address`.
+    #[inline(always)]
+    pub fn load(address: u64, bytes: usize) -> Self {
+        match bytes {
+            1 => Self::of(hardware::load::<u8>(address)),
+            2 => Self::of(hardware::load::<u16>(address)),
+            4 => Self::of(hardware::load::<u32>(address)),
+            8 => Self::of(hardware::load::<u64>(address)),
+            _ => Self(hardware::load_packet(address)),
+        }
+    }
+
+    /// Writes the first `bytes` bytes, a power of two that divides `address`.
+    #[inline(always)]
+    pub fn store(self, address: u64, bytes: usize) {
+        match bytes {
+            1 => hardware::store::<u8>(address, self.lane(0)),
+            2 => hardware::store::<u16>(address, self.lane(0)),
+            4 => hardware::store::<u32>(address, self.lane(0)),
+            8 => hardware::store::<u64>(address, self.lane(0)),
+            _ => hardware::store_packet(address, self.0),
+        }
+    }
+
+    /// The packet that starts with `first`.
+    #[inline(always)]
+    pub fn of<W: Word>(first: W) -> Self {
+        Self::from_lanes(1, |_| first)
+    }
+
+    /// The packet that starts with `count` elements.
+    #[inline(always)]
+    pub fn from_lanes<W: Word>(count: usize, mut element: impl FnMut(usize) -> W) -> Self {
+        let mut words = [0; 4];
+        for lane in 0..count {
+            let (byte, code) = (lane * W::BYTES, element(lane).extend());
+            words[byte / 4] |= (code as u32) << (8 * (byte % 4));
+            if W::BITS == 64 {
+                words[byte / 4 + 1] = (code >> 32) as u32;
+            }
+        }
+        Self(words)
+    }
+
+    #[inline(always)]
+    pub fn lane<W: Word>(self, lane: usize) -> W {
+        let byte = lane * W::BYTES;
+        let low = u64::from(self.0[byte / 4] >> (8 * (byte % 4)));
+        W::truncate(if W::BITS == 64 { low | u64::from(self.0[byte / 4 + 1]) << 32 } else { low })
+    }
+
     /// The packet's elements, in order.
     #[inline(always)]
     pub fn lanes<W: Word>(self) -> impl Iterator<Item = W> {
         (0..PACKET_BYTES / W::BYTES).map(
             #[inline(always)]
-            move |lane| {
-                let byte = lane * W::BYTES;
-                let low = u64::from(self.0[byte / 4] >> (8 * (byte % 4)));
-                W::truncate(if W::BITS == 64 {
-                    low | u64::from(self.0[byte / 4 + 1]) << 32
-                } else {
-                    low
-                })
-            },
+            move |lane| self.lane(lane),
         )
     }
 }

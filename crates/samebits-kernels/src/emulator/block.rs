@@ -15,6 +15,7 @@ pub(crate) struct BlockState {
     pub index: u32,
     pub count: u32,
     pub memory: Memory,
+    pub is_ampere: bool,
     shape: Block,
     shared: Box<[Cell<u64>]>,
     /// Two sets of mailboxes for each warp, used in turn, so that an exchange needs one wait.
@@ -22,12 +23,18 @@ pub(crate) struct BlockState {
 }
 
 impl BlockState {
-    pub(super) fn new(index: u32, count: u32, shape: Block, memory: Memory) -> Self {
+    pub(super) fn new(
+        index: u32,
+        count: u32,
+        shape: Block,
+        memory: Memory,
+        is_ampere: bool,
+    ) -> Self {
         // Real shared memory starts with leftovers.
         let shared =
             vec![Cell::new(0x5EED_0BAD_5EED_0BAD); shape.shared_bytes.div_ceil(8) as usize].into();
         let mailboxes = vec![Default::default(); shape.threads as usize / 32].into();
-        Self { index, count, memory, shape, shared, mailboxes }
+        Self { index, count, memory, is_ampere, shape, shared, mailboxes }
     }
 
     pub fn shared<W: Word>(&self, address: u32) -> &Cell<W> {

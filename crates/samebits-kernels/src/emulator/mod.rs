@@ -1,6 +1,7 @@
 //! A host twin of the GPU, which runs each thread of a kernel as a coroutine.
 //!
-//! A seed decides the order of blocks, warps and lanes, so missing barriers and wrong atomics show.
+//! A seed decides the order of blocks, warps and lanes, so missing barriers and wrong atomics show,
+//! and whether the GPU has sm_80's instructions.
 //! A stray or misaligned access, or a barrier that some threads never reach, panics.
 
 mod block;
@@ -27,6 +28,7 @@ pub fn launch<P: Copy + 'static>(
     seed: u64,
 ) {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let is_ampere = random.random();
     let (body, parameter) = (kernel.body, *parameter);
     let body = std::rc::Rc::new(move || body(&parameter));
     let mut waiting: Vec<u32> = (0..blocks).collect();
@@ -36,7 +38,7 @@ pub fn launch<P: Copy + 'static>(
         while running.len() < RESIDENT_BLOCKS {
             let Some(index) = waiting.pop() else { break };
             running.push(RunningBlock::new(
-                BlockState::new(index, blocks, kernel.block, memory.clone()),
+                BlockState::new(index, blocks, kernel.block, memory.clone(), is_ampere),
                 body.clone(),
             ));
         }

@@ -1,7 +1,10 @@
 //! What the host needs to launch each kernel. Addresses are those of device memory.
 
+pub mod blocks;
+pub mod map;
 pub mod reduce;
 mod strands;
+pub mod sweep;
 
 pub use strands::{MAX_AXES, Strand, Strands};
 

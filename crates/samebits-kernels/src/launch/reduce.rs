@@ -1,6 +1,6 @@
 //! Kernels that reduce a whole array to one element.
 
-use samebits_core::{Extreme, Finish, Widener};
+use samebits_core::{Extreme, Finish, Search, Widener};
 
 use super::{Block, Kernel, Strands, kernel};
 #[cfg(any(target_arch = "nvptx64", feature = "emulator"))]
@@ -70,7 +70,8 @@ pub struct Output {
     pub address: u64,
     /// [`WORKSPACE_BYTES`] of zeros, which the kernel leaves as zeros. One block needs none.
     pub workspace: u64,
-    /// A `u32` that is set to 1, in place of a result that is NaN in a type without NaN.
+    /// A `u32` that is set to 1 in place of a sum that is NaN in a type without NaN, or, unless it
+    /// is null, when a search finds anything.
     pub nan_report: u64,
 }
 
@@ -175,4 +176,12 @@ families! {
     EXTREME_32 "extreme_32": Extreme, EXTREME_BLOCK, body::ExtremeFold<u32, u32>;
     /// Likewise of 8-byte elements.
     EXTREME_64 "extreme_64": Extreme, EXTREME_BLOCK, body::ExtremeFold<u64, u64>;
+    /// Searches 1-byte elements.
+    SEARCH_8 "search_8": Search, EXTREME_BLOCK, body::SearchFold<u8, u32>;
+    /// Searches 2-byte elements.
+    SEARCH_16 "search_16": Search, EXTREME_BLOCK, body::SearchFold<u16, u32>;
+    /// Searches 4-byte elements.
+    SEARCH_32 "search_32": Search, EXTREME_BLOCK, body::SearchFold<u32, u32>;
+    /// Searches 8-byte elements.
+    SEARCH_64 "search_64": Search, EXTREME_BLOCK, body::SearchFold<u64, u64>;
 }

@@ -33,7 +33,7 @@ impl CuPy {
     fn allocate<'py>(
         &'static self,
         like: &Bound<'py, PyAny>,
-        shape: &[usize],
+        layout: Layout,
         dtype: DType,
     ) -> PyResult<Option<Array<'py>>> {
         let py = like.py();
@@ -43,7 +43,19 @@ impl CuPy {
         let Some(descriptor) = descriptor else { return Ok(None) };
         let device = like.getattr(intern!(py, "device"))?;
         device.call_method0(intern!(py, "__enter__"))?;
-        let array = self.ndarray.bind(py).call1((PyTuple::new(py, shape)?, descriptor));
+        let (ndarray, shape) = (self.ndarray.bind(py), PyTuple::new(py, layout.shape())?);
+        let mut array = ndarray.call1((&shape, descriptor));
+        if layout != Layout::contiguous(layout.shape(), dtype.size()).or_raise()? {
+            // CuPy takes strides only together with memory.
+            array = array.and_then(|array| {
+                ndarray.call1((
+                    shape,
+                    descriptor,
+                    array.getattr("data")?,
+                    PyTuple::new(py, layout.strides())?,
+                ))
+            });
+        }
         device.call_method1(intern!(py, "__exit__"), (py.None(), py.None(), py.None()))?;
         self.read(&array?, "the result").map(Some)
     }
@@ -90,10 +102,10 @@ impl Framework for CuPy {
     fn empty<'py>(
         &'static self,
         like: &Array<'py>,
-        shape: &[usize],
+        layout: Layout,
         dtype: DType,
     ) -> PyResult<Option<Array<'py>>> {
-        self.allocate(&like.object, shape, dtype)
+        self.allocate(&like.object, layout, dtype)
     }
 
     /// The pool works in stream order, but would hand a captured graph's memory out again.
@@ -104,6 +116,10 @@ impl Framework for CuPy {
         bytes: usize,
         capturing: bool,
     ) -> PyResult<Option<Array<'py>>> {
-        if capturing { Ok(None) } else { self.allocate(like, &[bytes], DType::U8) }
+        if capturing {
+            Ok(None)
+        } else {
+            self.allocate(like, Layout::contiguous(&[bytes], 1).or_raise()?, DType::U8)
+        }
     }
 }

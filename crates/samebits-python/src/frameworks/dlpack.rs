@@ -2,12 +2,12 @@
 
 use dlpark::ffi::{DLDataType, DLDataTypeCode as Code, DLDevice, DLDeviceType};
 use dlpark::python::consumer::stream;
-use dlpark::python::{DlpackStream, ImportRequest, StreamArg};
+use dlpark::python::{DlpackStream, ImportRequest, StreamArg, from_dlpack};
 use dlpark::{DlpackFlags, TensorRef};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use samebits::{DType, Place};
+use samebits::{DType, Layout, Place};
 
 use super::exported::DLPackArray;
 use super::{Framework, imported, numpy};
@@ -139,10 +139,11 @@ impl Framework for DLPack {
         object: &Bound<'py, PyAny>,
         argument: &str,
     ) -> PyResult<Array<'py>> {
-        if let Some(jax) = jax_owning(object)?
+        let jax = jax_owning(object)?;
+        if let Some(jax) = &jax
             && object.getattr(intern!(object.py(), "dtype"))?.eq(DType::F4E2M1Fn.name())?
         {
-            let codes = jax_bitcast(&jax, object, "uint4")?.call_method1("astype", ("uint8",))?;
+            let codes = jax_bitcast(jax, object, "uint4")?.call_method1("astype", ("uint8",))?;
             let mut array = self.read(&codes, argument)?;
             array.memory.dtype = DType::F4E2M1Fn;
             return Ok(array);
@@ -158,7 +159,15 @@ impl Framework for DLPack {
         let on_gpu =
             request.device().map_or(Ok(Place::Host), |device| place(device, 0, argument))?
                 != Place::Host;
-        let imported = request.import(on_gpu.then_some(&DefaultStream), None).map_err(refused)?;
+        let imported = if !on_gpu && jax.is_some() {
+            // JAX numbers its CPU devices in the capsule alone, which a request takes for a fault.
+            object
+                .call_method0(intern!(object.py(), "__dlpack__"))
+                .and_then(|capsule| from_dlpack(capsule.as_borrowed(), None, None))
+        } else {
+            request.import(on_gpu.then_some(&DefaultStream), None)
+        };
+        let imported = imported.map_err(refused)?;
         let tensor = imported
             .validate()
             .map_err(|error| PyTypeError::new_err(format!("{argument}: {error}")))?;
@@ -189,11 +198,11 @@ impl Framework for DLPack {
     fn empty<'py>(
         &'static self,
         like: &Array<'py>,
-        shape: &[usize],
+        layout: Layout,
         dtype: DType,
     ) -> PyResult<Option<Array<'py>>> {
         if matches!(receiver(like)?, Receiver::NumPy) {
-            return numpy::NumPy.empty(like, shape, dtype);
+            return numpy::NumPy.empty(like, layout, dtype);
         }
         if dtype.size() == 8
             && let Some(jax) = jax_owning(&like.object)?
@@ -207,7 +216,8 @@ impl Framework for DLPack {
         let Some(data_type) = data_type(dtype).filter(|data_type| data_type.bits >= 8) else {
             return Ok(None);
         };
-        let (exported, memory) = DLPackArray::allocate(shape, dtype, data_type, like.memory.place)?;
+        let (exported, memory) =
+            DLPackArray::allocate(layout.shape(), dtype, data_type, like.memory.place)?;
         Ok(Some(Array::new(Bound::new(like.object.py(), exported)?.into_any(), self, memory)))
     }
 
@@ -218,7 +228,17 @@ impl Framework for DLPack {
     ) -> PyResult<Bound<'py, PyAny>> {
         match receiver(input)? {
             Receiver::Namespace(namespace) => {
-                namespace.call_method1(intern!(result.py(), "from_dlpack"), (result,))
+                let result =
+                    namespace.call_method1(intern!(result.py(), "from_dlpack"), (result,))?;
+                let Some(jax) = jax_owning(&input.object)? else { return Ok(result) };
+                let [own, wanted] = [&result, &input.object]
+                    .map(|array| array.getattr(intern!(array.py(), "device")));
+                let wanted = wanted?;
+                if own?.eq(&wanted)? {
+                    Ok(result)
+                } else {
+                    jax.call_method1("device_put", (result, wanted))
+                }
             }
             Receiver::NumPy => numpy::NumPy.hand_over(result, input),
             Receiver::Nobody => Ok(result),

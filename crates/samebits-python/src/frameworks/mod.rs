@@ -9,7 +9,7 @@ pub mod torch;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString};
-use samebits::{DType, Place};
+use samebits::{DType, Layout, Place};
 
 use crate::array::Array;
 
@@ -29,11 +29,12 @@ pub trait Framework: Sync {
         Ok(())
     }
 
-    /// A new row-major array on the device of `like`, or `None` if there is no such type.
+    /// A new array on the device of `like`, or `None` if there is no such type. `layout` has no
+    /// gaps; a framework that cannot follow it uses row-major order.
     fn empty<'py>(
         &'static self,
         like: &Array<'py>,
-        shape: &[usize],
+        layout: Layout,
         dtype: DType,
     ) -> PyResult<Option<Array<'py>>>;
 

@@ -3,24 +3,33 @@
 use numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyMemoryView, PyTuple};
-use samebits::{DType, Encoding, Layout, Place};
+use samebits::{DType, Encoding, Layout, Place, Scalar};
 
-use super::{Framework, imported};
+use super::Framework;
 use crate::array::{Array, Memory, PerAxis};
 use crate::dtypes;
 use crate::errors::{OrRaise, type_name};
-
-/// NumPy's limit on axes, and so on the nesting of lists.
-const MAX_AXES: usize = 64;
 
 pub struct NumPy;
 
 pub fn owns(object: &Bound<'_, PyAny>) -> bool {
     object.is_instance_of::<PyUntypedArray>()
+}
+
+/// The value of `object`, if it is a NumPy scalar of a supported type.
+pub fn scalar(object: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
+    static GENERIC: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if !object.get_type().is_subclass(GENERIC.import(object.py(), "numpy", "generic")?)? {
+        return Ok(None);
+    }
+    let Some(dtype) = dtype_of(object.getattr("dtype")?.cast()?) else { return Ok(None) };
+    let bytes: Vec<u8> = object.call_method0("tobytes")?.extract()?;
+    Ok(Some(Scalar::from_code(
+        dtype,
+        bytes.iter().rfold(0, |code, &byte| code << 8 | u64::from(byte)),
+    )))
 }
 
 pub fn dtype_of(descriptor: &Bound<'_, PyArrayDescr>) -> Option<DType> {
@@ -53,59 +62,13 @@ pub fn descriptor(py: Python<'_>, dtype: DType) -> Option<&Bound<'_, PyArrayDesc
     DESCRIPTORS[dtype as usize].get_or_init(py, find).as_ref().map(|descriptor| descriptor.bind(py))
 }
 
-/// Converting a masked array would silently drop its mask, also inside a list.
-fn refuse_masks(object: &Bound<'_, PyAny>, argument: &str) -> PyResult<()> {
-    fn has_mask(
-        object: &Bound<'_, PyAny>,
-        masked: &Bound<'_, PyAny>,
-        depth: usize,
-    ) -> PyResult<bool> {
-        if object.is_exact_instance_of::<PyFloat>() || object.is_exact_instance_of::<PyInt>() {
-            return Ok(false);
-        }
-        if !object.is_instance_of::<PyList>() && !object.is_instance_of::<PyTuple>() {
-            return object.is_instance(masked);
-        }
-        if depth == MAX_AXES {
-            return Err(PyValueError::new_err(format!(
-                "lists are nested more than {MAX_AXES} deep"
-            )));
-        }
-        object
-            .try_iter()?
-            .try_fold(false, |found, item| Ok(found || has_mask(&item?, masked, depth + 1)?))
-    }
-
-    let py = object.py();
-    match imported(intern!(py, "numpy.ma"))? {
-        Some(module) if has_mask(object, &module.getattr(intern!(py, "MaskedArray"))?, 0)? => {
-            Err(PyTypeError::new_err(format!(
-                "{argument} holds a masked array, whose mask would be ignored: use .compressed() or .filled()"
-            )))
-        }
-        _ => Ok(()),
-    }
-}
-
 fn convert<'py>(
     object: &Bound<'py, PyAny>,
     argument: &str,
 ) -> PyResult<Bound<'py, PyUntypedArray>> {
     static AS_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let py = object.py();
-    refuse_masks(object, argument)?;
-    // NumPy would take bytes for one string.
-    let source = if object.is_exact_instance_of::<PyBytes>() {
-        PyMemoryView::from(object)?.into_any()
-    } else {
-        object.clone()
-    };
-    let array = AS_ARRAY.import(py, "numpy", "asarray")?.call1((source,)).map_err(|cause| {
-        if !cause.is_instance_of::<PyValueError>(py) {
-            return cause;
-        }
-        PyValueError::new_err(format!("{argument} cannot be made an array: {}", cause.value(py)))
-    })?;
+    let array =
+        AS_ARRAY.import(object.py(), "samebits._convert", "as_array")?.call1((object, argument))?;
     let array: Bound<PyUntypedArray> = array.cast_into()?;
     if dtype_of(&array.dtype()).is_none() && !owns(object) {
         let (name, dtype) = (type_name(object), array.dtype());
@@ -170,15 +133,16 @@ impl Framework for NumPy {
     fn empty<'py>(
         &'static self,
         like: &Array<'py>,
-        shape: &[usize],
+        layout: Layout,
         dtype: DType,
     ) -> PyResult<Option<Array<'py>>> {
         let py = like.object.py();
         let Some(descriptor) = descriptor(py, dtype) else { return Ok(None) };
-        let mut shape: PerAxis<isize> = shape.iter().map(|&len| len as isize).collect();
-        let (no_strides, no_data, no_base) =
-            (std::ptr::null_mut(), std::ptr::null_mut(), std::ptr::null_mut());
-        // SAFETY: the call takes over the descriptor's reference, and returns a new array or null.
+        let mut shape: PerAxis<isize> = layout.shape().iter().map(|&len| len as isize).collect();
+        let (mut strides, no_data, no_base) =
+            (PerAxis::from_slice(layout.strides()), std::ptr::null_mut(), std::ptr::null_mut());
+        // SAFETY: the strides have no gaps, so they stay in the memory that NumPy allocates. The call
+        // takes over the descriptor's reference, and returns a new array or null.
         let array = unsafe {
             let (class, descriptor) =
                 (get_type_object(py, NpyTypes::PyArray_Type), descriptor.clone().into_dtype_ptr());
@@ -188,7 +152,7 @@ impl Framework for NumPy {
                 descriptor,
                 shape.len() as i32,
                 shape.as_mut_ptr(),
-                no_strides,
+                strides.as_mut_ptr(),
                 no_data,
                 0,
                 no_base,

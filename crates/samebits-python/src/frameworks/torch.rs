@@ -14,11 +14,21 @@ use crate::array::{Array, Memory};
 use crate::dtypes;
 use crate::errors::{OrRaise, type_error_from, type_name};
 
+struct Exchange(Option<ExchangeApi>);
+
+// SAFETY: DLPack has the table of functions stay unchanged for the life of the process.
+unsafe impl Send for Exchange {}
+// SAFETY: as above.
+unsafe impl Sync for Exchange {}
+
 pub struct Torch {
     tensor: Py<PyType>,
     is_grad_enabled: Py<PyAny>,
     forward_ad: Py<PyAny>,
     increment_version: Py<PyAny>,
+    is_jit_tracing: Py<PyAny>,
+    dispatch_mode_count: Py<PyAny>,
+    exchange: Exchange,
     /// For each type that PyTorch has: its dtype, and the keywords that ask for it.
     dtypes: Vec<Option<(Py<PyAny>, Py<PyDict>)>>,
 }
@@ -38,6 +48,14 @@ fn torch(py: Python<'_>) -> PyResult<Option<&'static Torch>> {
             is_grad_enabled: module.getattr("is_grad_enabled")?.unbind(),
             forward_ad: autograd.getattr("forward_ad")?.unbind(),
             increment_version: autograd.getattr("graph")?.getattr("increment_version")?.unbind(),
+            is_jit_tracing: module.getattr("_C")?.getattr("_is_tracing")?.unbind(),
+            dispatch_mode_count: module
+                .getattr("_C")?
+                .getattr("_len_torch_dispatch_stack")?
+                .unbind(),
+            exchange: Exchange(ExchangeApi::from_object(
+                module.getattr("Tensor")?.call0()?.as_borrowed(),
+            )?),
             dtypes: dtypes.collect::<PyResult<_>>()?,
         })
     })
@@ -75,6 +93,25 @@ impl Torch {
         Ok(())
     }
 
+    /// A trace would record the allocation of the result, and not the work.
+    fn refuse_tracing(&self, py: Python<'_>, argument: &str) -> PyResult<()> {
+        let has_proxy_mode = || {
+            Ok::<_, PyErr>(
+                !py.import("torch.fx.experimental.proxy_tensor")?
+                    .call_method0("get_proxy_mode")?
+                    .is_none(),
+            )
+        };
+        if self.is_jit_tracing.bind(py).call0()?.is_truthy()?
+            || (self.dispatch_mode_count.bind(py).call0()?.is_truthy()? && has_proxy_mode()?)
+        {
+            return Err(PyTypeError::new_err(format!(
+                "{argument} is being traced, and a trace cannot record this call"
+            )));
+        }
+        Ok(())
+    }
+
     fn see<'py>(&'static self, tensor: Bound<'py, PyAny>, argument: &str) -> PyResult<Array<'py>> {
         let py = tensor.py();
         let (class, dispatch) = (self.tensor.bind(py), intern!(py, "__torch_dispatch__"));
@@ -86,7 +123,10 @@ impl Torch {
                 type_name(&tensor)
             )));
         }
-        let api = ExchangeApi::from_object(tensor.as_borrowed())?
+        let api = self
+            .exchange
+            .0
+            .as_ref()
             .ok_or_else(|| PyTypeError::new_err("samebits needs PyTorch 2.11 or later"))?;
         let own_dtype = tensor.getattr(intern!(py, "dtype"))?;
         let dtype =
@@ -111,24 +151,29 @@ impl Torch {
                 cause,
             )
         })??;
+        // A tensor without storage, such as a functionalized one, counts its offset from null.
+        let offset: usize = tensor.call_method0(intern!(py, "storage_offset"))?.extract()?;
+        if memory.address == offset * dtype.size() && !memory.layout.is_empty() {
+            return Err(PyTypeError::new_err(format!("{argument} has elements but no memory")));
+        }
         Ok(Array::new(tensor, self, memory))
     }
 
     fn new_empty<'py>(
         &'static self,
         like: &Bound<'py, PyAny>,
+        like_dtype: Option<DType>,
         place: Place,
-        shape: &[usize],
+        layout: Layout,
         dtype: DType,
     ) -> PyResult<Option<Array<'py>>> {
         let py = like.py();
-        let Some((wanted, keywords)) = &self.dtypes[dtype as usize] else { return Ok(None) };
-        let layout = Layout::contiguous(shape, dtype.size()).or_raise()?;
+        let Some((_, keywords)) = &self.dtypes[dtype as usize] else { return Ok(None) };
         let strides = layout.strides().iter().map(|stride| stride / dtype.size() as isize);
-        let arguments = (PyTuple::new(py, shape)?, PyTuple::new(py, strides)?);
+        let arguments = (PyTuple::new(py, layout.shape())?, PyTuple::new(py, strides)?);
         // Of PyTorch's ways to allocate, this is the quickest, the more so without keywords. The
         // exchange API has one too, but `record_stream` ignores its tensors.
-        let tensor = if like.getattr(intern!(py, "dtype"))?.is(wanted) {
+        let tensor = if like_dtype == Some(dtype) {
             like.call_method1(intern!(py, "new_empty_strided"), arguments)
         } else {
             like.call_method(intern!(py, "new_empty_strided"), arguments, Some(keywords.bind(py)))
@@ -156,6 +201,7 @@ impl Framework for Torch {
         argument: &str,
     ) -> PyResult<Array<'py>> {
         self.refuse_gradients(tensor, argument)?;
+        self.refuse_tracing(tensor.py(), argument)?;
         self.see(
             if is_negated(tensor)? { tensor.call_method0("resolve_neg")? } else { tensor.clone() },
             argument,
@@ -178,10 +224,16 @@ impl Framework for Torch {
     fn empty<'py>(
         &'static self,
         like: &Array<'py>,
-        shape: &[usize],
+        layout: Layout,
         dtype: DType,
     ) -> PyResult<Option<Array<'py>>> {
-        self.new_empty(&like.object, like.memory.place, shape, dtype)
+        self.new_empty(
+            &like.object,
+            like.is_native().then(|| like.dtype()),
+            like.memory.place,
+            layout,
+            dtype,
+        )
     }
 
     /// The allocator works in stream order, and keeps a captured graph's memory for that graph.
@@ -192,7 +244,7 @@ impl Framework for Torch {
         bytes: usize,
         _: bool,
     ) -> PyResult<Option<Array<'py>>> {
-        self.new_empty(like, place, &[bytes], DType::U8)
+        self.new_empty(like, None, place, Layout::contiguous(&[bytes], 1).or_raise()?, DType::U8)
     }
 
     fn sums_are_signed(&self) -> bool {

@@ -46,17 +46,139 @@ pub fn words<W: Word>(bytes: &[u8]) -> impl ExactSizeIterator<Item = W> + Clone 
 /// # Safety
 ///
 /// The element at `address` must be writable.
+#[inline(always)]
 pub unsafe fn store(address: usize, size: usize, code: u64) {
     // SAFETY: as the caller promises.
     with_word!(size, W => unsafe { with_exposed_provenance_mut::<W>(address).write_unaligned(W::truncate(code)) });
 }
 
+/// Reads an element of `size` bytes.
+///
+/// # Safety
+///
+/// The element at `address` must be readable.
+#[inline(always)]
+pub unsafe fn load(address: usize, size: usize) -> u64 {
+    // SAFETY: as the caller promises.
+    with_word!(size, W => unsafe { with_exposed_provenance::<W>(address).read_unaligned() }.extend())
+}
+
+/// # Safety
+///
+/// The `len` bytes at `address` must be readable for `'a`.
+#[inline(always)]
+pub unsafe fn bytes<'a>(address: usize, len: usize) -> &'a [u8] {
+    // SAFETY: as the caller promises.
+    unsafe { std::slice::from_raw_parts(with_exposed_provenance(address), len) }
+}
+
+/// # Safety
+///
+/// The `len` bytes at `address` must be writable, and otherwise unused, for `'a`.
+#[inline(always)]
+pub unsafe fn bytes_mut<'a>(address: usize, len: usize) -> &'a mut [MaybeUninit<u8>] {
+    // SAFETY: as the caller promises.
+    unsafe { std::slice::from_raw_parts_mut(with_exposed_provenance_mut(address), len) }
+}
+
+/// Copies `len` words, with the given bytes between them on each side.
+///
+/// # Safety
+///
+/// The source's words must be readable, and the target's writable and apart from them.
+#[inline(always)]
+pub unsafe fn copy_strided<W: Word>(
+    source: *const W,
+    source_step: isize,
+    target: *mut W,
+    target_step: isize,
+    len: usize,
+) {
+    for index in 0..len as isize {
+        // SAFETY: as the caller promises.
+        unsafe {
+            target
+                .byte_offset(target_step * index)
+                .write_unaligned(source.byte_offset(source_step * index).read_unaligned())
+        };
+    }
+}
+
+/// Room on the stack in which strided elements are adjacent.
+#[repr(align(64))]
+pub struct Buffer(MaybeUninit<[u8; Buffer::BYTES]>);
+
+impl Buffer {
+    pub const BYTES: usize = 8 << 10;
+    pub const EMPTY: Self = Self(MaybeUninit::uninit());
+
+    /// The start of the room, which must be enough for `len` elements of `size` bytes.
+    fn slots<W>(&mut self, len: usize) -> *mut W {
+        assert!(len <= Self::BYTES / size_of::<W>());
+        self.0.as_mut_ptr().cast()
+    }
+
+    /// `len` copies of `code`.
+    pub fn fill(&mut self, size: usize, code: u64, len: usize) -> &[u8] {
+        // SAFETY: the slots are aligned, there are enough, and all are written before they are read.
+        with_word!(size, W => unsafe {
+            let slots = self.slots::<MaybeUninit<W>>(len);
+            std::slice::from_raw_parts_mut(slots, len).fill(MaybeUninit::new(W::truncate(code)));
+            std::slice::from_raw_parts(slots.cast(), len * size)
+        })
+    }
+
+    /// A copy of the elements at `positions`.
+    ///
+    /// # Safety
+    ///
+    /// Those elements must be readable.
+    #[inline(never)]
+    pub unsafe fn gather(&mut self, walk: &Walk<1>, size: usize, positions: Range<usize>) -> &[u8] {
+        // SAFETY: as the caller promises; the runs add up to the number of slots.
+        with_word!(size, W => unsafe {
+            let (slots, [stride], mut filled) = (self.slots::<W>(positions.len()), walk.inner.strides, 0);
+            walk.for_each_run(positions, |[address], len| {
+                let (source, target, size) = (with_exposed_provenance(address), slots.add(filled), W::BYTES as isize);
+                // Each constant step gets a SIMD loop.
+                match stride {
+                    0 => copy_strided(source, 0, target, size, len),
+                    _ if stride == size => copy_strided(source, size, target, size, len),
+                    _ if stride == -size => copy_strided(source, -size, target, size, len),
+                    _ => copy_strided(source, stride, target, size, len),
+                }
+                filled += len;
+            });
+            std::slice::from_raw_parts(slots.cast(), filled * size)
+        })
+    }
+
+    /// Lets `compute` fill the bytes of the elements at `positions`, and puts those in their places.
+    ///
+    /// # Safety
+    ///
+    /// Those elements must be writable, and `compute` must write every byte.
+    pub unsafe fn scatter(
+        &mut self,
+        walk: &Walk<1>,
+        size: usize,
+        positions: Range<usize>,
+        compute: impl FnOnce(&mut [MaybeUninit<u8>]),
+    ) {
+        // SAFETY: as the caller promises; the runs add up to the number of slots.
+        with_word!(size, W => unsafe {
+            let (slots, [stride], mut done) = (self.slots::<W>(positions.len()), walk.inner.strides, 0);
+            compute(std::slice::from_raw_parts_mut(slots.cast(), positions.len() * size));
+            walk.for_each_run(positions, |[address], len| {
+                copy_strided(slots.add(done), W::BYTES as isize, with_exposed_provenance_mut(address), stride, len);
+                done += len;
+            });
+        });
+    }
+}
+
 /// Runs shorter than this are gathered, since starting a SIMD loop costs more than copying them.
 const SHORT_RUN_BYTES: usize = 2048;
-const GATHER_BYTES: usize = 16 << 10;
-
-#[repr(align(64))]
-struct GatherBuffer([MaybeUninit<u8>; GATHER_BYTES]);
 
 /// Passes the elements at `positions` to `visit`, as the bytes of adjacent elements of `size` bytes.
 ///
@@ -73,48 +195,13 @@ pub unsafe fn for_each_slice(
     let adjacent = walk.inner.strides == [size as isize];
     if adjacent && (walk.outer.is_empty() || walk.inner.size * size >= SHORT_RUN_BYTES) {
         // SAFETY: a run of adjacent elements is readable.
-        walk.for_each_run(positions, |[address], len| {
-            visit(unsafe {
-                std::slice::from_raw_parts(with_exposed_provenance(address), len * size)
-            })
+        return walk.for_each_run(positions, |[address], len| {
+            visit(unsafe { bytes(address, len * size) })
         });
-    } else {
-        // SAFETY: as the caller promises.
-        with_word!(size, W => unsafe { gather::<W>(walk, positions, visit) });
     }
-}
-
-/// # Safety
-///
-/// As for [`for_each_slice`].
-#[inline(never)]
-unsafe fn gather<W: Word>(walk: &Walk<1>, positions: Range<usize>, visit: &mut dyn FnMut(&[u8])) {
-    let mut buffer = GatherBuffer([MaybeUninit::uninit(); GATHER_BYTES]);
-    let (slots, capacity) = (buffer.0.as_mut_ptr().cast::<W>(), GATHER_BYTES / W::BYTES);
-    let [stride] = walk.inner.strides;
+    let (mut buffer, capacity) = (Buffer::EMPTY, Buffer::BYTES / size);
     for first in positions.clone().step_by(capacity) {
-        let mut filled = 0;
-        walk.for_each_run(first..positions.end.min(first + capacity), |[address], len| {
-            // SAFETY: the run's elements are readable, and the runs add up to `capacity` at most.
-            unsafe {
-                copy_strided(with_exposed_provenance(address), stride, slots.add(filled), len)
-            };
-            filled += len;
-        });
-        // SAFETY: that many slots were just written.
-        visit(unsafe { std::slice::from_raw_parts(slots.cast(), filled * W::BYTES) });
-    }
-}
-
-/// # Safety
-///
-/// `len` words from `source` on, `stride` bytes apart, must be readable, and `len` at `slots` writable.
-#[inline(always)]
-unsafe fn copy_strided<W: Word>(source: *const W, stride: isize, slots: *mut W, len: usize) {
-    for index in 0..len {
         // SAFETY: as the caller promises.
-        unsafe {
-            slots.add(index).write(source.byte_offset(stride * index as isize).read_unaligned())
-        };
+        visit(unsafe { buffer.gather(walk, size, first..positions.end.min(first + capacity)) });
     }
 }

@@ -1,8 +1,11 @@
 //! The CPU backend and its settings, none of which changes a result.
 
+mod blocks;
 mod f16c;
 mod float_environment;
+mod map;
 mod memory;
+mod pages;
 mod pieces;
 mod pool;
 mod reduce;
@@ -11,6 +14,7 @@ mod simd;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub use pages::prefer_huge_pages;
 pub use simd::Simd;
 
 use crate::device::{Arrays, Backend, Plan};
@@ -103,7 +107,13 @@ impl Backend for Cpu {
         // SAFETY: the caller vouches for the plan's addresses.
         float_environment::with_default(|| unsafe {
             match plan {
-                Plan::Reduce(plan) => reduce::run(*self, plan),
+                Plan::Reduce(plan) => reduce::result(*self, plan)
+                    .map(|code| memory::store(plan.output_address, plan.output.size(), code)),
+                Plan::Map(plan) => map::run(*self, plan),
+                Plan::Blocks(plan) => {
+                    blocks::run(*self, plan);
+                    Ok(())
+                }
             }
         })
     }

@@ -55,3 +55,9 @@ pub fn fold<T: Send>(
     }
     own
 }
+
+/// Calls `work` on pieces that together are `0..len`. `bytes` is as for [`fold`].
+#[inline]
+pub fn for_each(cpu: Cpu, len: usize, bytes: usize, work: impl Fn(Range<usize>) + Sync) {
+    fold(cpu, len, bytes, || (), |(), piece| work(piece), |(), ()| ());
+}

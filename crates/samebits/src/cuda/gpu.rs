@@ -1,15 +1,19 @@
-//! The operations on GPU memory.
+//! A GPU stream, and its memory.
 
-use std::sync::Arc;
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, result};
 
 use super::driver::require_gpu;
 use super::{Borrowed, Buffer, Queue};
 use crate::device::{Arrays, Backend, Plan};
-use crate::{Device, Element, Error, Layout, Place, Reduction, Result, View, ViewMut};
+use crate::{Element, Error, Layout, Place, Result, View, ViewMut};
 
-/// A stream of one GPU. Calls queue their work on it, do not wait, and can be captured in a graph.
+/// A stream of one GPU. Calls queue their work on it and do not wait.
+///
+/// They can be captured in a graph where cudarc's own calls can: on a stream other than the default
+/// one, in a context whose event tracking is off.
 ///
 /// Inputs are [`Buffer`]s or cudarc's slices and views. Results are those of the functions on
 /// slices with the same names, such as [`sum`](crate::sum).
@@ -34,10 +38,15 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// The default stream of GPU `ordinal`.
+    /// The default stream of GPU `ordinal`. All these share one cudarc context.
     pub fn new(ordinal: usize) -> Result<Self> {
+        static CONTEXTS: Mutex<BTreeMap<usize, Arc<CudaContext>>> = Mutex::new(BTreeMap::new());
         require_gpu(ordinal)?;
-        Self::from_stream(CudaContext::new(ordinal)?.default_stream())
+        let context = match CONTEXTS.lock().unwrap_or_else(PoisonError::into_inner).entry(ordinal) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => entry.insert(CudaContext::new(ordinal)?).clone(),
+        };
+        Self::from_stream(context.default_stream())
     }
 
     /// A stream of the caller's.
@@ -80,7 +89,7 @@ impl Gpu {
     }
 
     /// The caller must write the buffer before anyone reads it.
-    fn allocate<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+    pub(super) fn allocate<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = len.saturating_mul(size_of::<T>()).clamp(1, isize::MAX as usize);
         // SAFETY: any bytes are valid `u8`s.
         let bytes = unsafe { self.stream.alloc(bytes) }
@@ -88,7 +97,7 @@ impl Gpu {
         Ok(Buffer::new(bytes, len))
     }
 
-    /// Lends `values` to this stream, for the methods of [`Device`].
+    /// Lends `values` to this stream, for the methods of [`Device`](crate::Device).
     pub fn borrow<'a, T: Element>(
         &'a self,
         values: &'a impl DevicePtr<T>,
@@ -123,62 +132,11 @@ impl Gpu {
 
     fn layout_of<T>(&self, values: &impl DeviceSlice<T>) -> Result<Layout> {
         let owner = values.stream();
-        if owner.context().cu_ctx() != self.stream.context().cu_ctx() {
-            let actual = Place::Cuda {
-                ordinal: owner.context().ordinal(),
-                stream: owner.cu_stream() as usize,
-            };
-            return Err(Error::WrongPlace {
-                argument: "a slice of another context",
-                expected: self.queue.place(),
-                actual,
-            });
+        // cudarc orders only the streams of one `CudaContext` value, even if another has the same handle.
+        if !Arc::ptr_eq(owner.context(), self.stream.context()) && **owner != *self.stream {
+            return Err(Error::OtherContext);
         }
         Ok(Layout::vector(values.len(), size_of::<T>()))
-    }
-
-    fn reduce_new<T: Element, U: Element>(
-        &self,
-        reduction: Reduction,
-        values: &impl DevicePtr<T>,
-    ) -> Result<Buffer<U>> {
-        let mut result = self.allocate(1)?;
-        self.reduce(
-            reduction,
-            &self.borrow(values)?.view(),
-            &mut self.borrow_mut(&mut result)?.view_mut(),
-        )?;
-        Ok(result)
-    }
-
-    /// See [`sum`](crate::sum).
-    pub fn sum<T: Element>(&self, values: &impl DevicePtr<T>) -> Result<Buffer<T::Sum>> {
-        self.sum_as(values)
-    }
-
-    /// See [`sum_as`](crate::sum_as).
-    pub fn sum_as<U: Element, T: Element>(&self, values: &impl DevicePtr<T>) -> Result<Buffer<U>> {
-        self.reduce_new(Reduction::Sum, values)
-    }
-
-    /// See [`mean`](crate::mean).
-    pub fn mean<T: Element>(&self, values: &impl DevicePtr<T>) -> Result<Buffer<T::Mean>> {
-        self.mean_as(values)
-    }
-
-    /// See [`mean_as`](crate::mean_as).
-    pub fn mean_as<U: Element, T: Element>(&self, values: &impl DevicePtr<T>) -> Result<Buffer<U>> {
-        self.reduce_new(Reduction::Mean, values)
-    }
-
-    /// See [`min`](crate::min).
-    pub fn min<T: Element>(&self, values: &impl DevicePtr<T>) -> Result<Buffer<T>> {
-        self.reduce_new(Reduction::Min, values)
-    }
-
-    /// See [`max`](crate::max).
-    pub fn max<T: Element>(&self, values: &impl DevicePtr<T>) -> Result<Buffer<T>> {
-        self.reduce_new(Reduction::Max, values)
     }
 }
 

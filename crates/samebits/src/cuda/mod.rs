@@ -6,6 +6,7 @@ mod context;
 mod driver;
 mod event;
 mod gpu;
+mod operations;
 mod ptx;
 mod queue;
 

@@ -128,16 +128,8 @@ impl<'a> Queue<'a> {
             != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
-    fn zeroed_scratch(&self, bytes: usize, capturing: bool) -> Result<Scratch> {
-        let offered = self
-            .allocator
-            .map(|allocator| allocator.allocate(bytes, capturing))
-            .transpose()?
-            .flatten();
-        let scratch = offered.map_or_else(
-            || self.allocate(bytes).map(|memory| Scratch::new(memory.address, memory)),
-            Ok,
-        )?;
+    fn zeroed_scratch(&self, bytes: usize) -> Result<Scratch> {
+        let scratch = self.scratch(bytes)?;
         // SAFETY: the memory is ours in stream order.
         unsafe { result::memset_d8_async(scratch.address(), 0, bytes, self.stream) }?;
         Ok(scratch)
@@ -208,6 +200,15 @@ impl Launcher for Queue<'_> {
         }?)
     }
 
+    fn scratch(&self, bytes: usize) -> Result<Scratch> {
+        if let Some(allocator) = self.allocator
+            && let Some(scratch) = allocator.allocate(bytes, self.is_capturing()?)?
+        {
+            return Ok(scratch);
+        }
+        self.allocate(bytes).map(|memory| Scratch::new(memory.address, memory))
+    }
+
     fn workspace(&self) -> Result<Scratch> {
         // Graphs can be replayed at once and on any stream, so each brings its own.
         let capturing = self.is_capturing()?;
@@ -215,14 +216,14 @@ impl Launcher for Queue<'_> {
         if !capturing && let Some(address) = unsafe { self.context.workspace(self.stream) }? {
             return Ok(Scratch::new(address, ()));
         }
-        self.zeroed_scratch(WORKSPACE_BYTES, capturing)
+        self.zeroed_scratch(WORKSPACE_BYTES)
     }
 
     fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
         if self.is_capturing()? {
             return launch(self.context.replay_report()?);
         }
-        let report = self.zeroed_scratch(4, false)?;
+        let report = self.zeroed_scratch(4)?;
         launch(report.address())?;
         let mut reported = [0_u32];
         // SAFETY: the copy ends before `reported` and `report` do.

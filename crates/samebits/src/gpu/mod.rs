@@ -1,5 +1,9 @@
 //! Turning plans into kernel launches, for a real GPU and its emulator alike.
 
+mod blocks;
+#[cfg(test)]
+mod exhaustive;
+mod map;
 mod reduce;
 
 use std::any::Any;
@@ -43,6 +47,9 @@ pub(crate) trait Launcher {
         parameter: &P,
     ) -> Result<()>;
 
+    /// Memory that holds anything.
+    fn scratch(&self, bytes: usize) -> Result<Scratch>;
+
     /// A reduction's workspace, zeroed. Kernels must leave it so.
     fn workspace(&self) -> Result<Scratch>;
 
@@ -59,8 +66,18 @@ pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
     unsafe {
         match plan {
             Plan::Reduce(plan) => reduce::run(launcher, plan),
+            Plan::Map(plan) => map::run(launcher, plan),
+            Plan::Blocks(plan) => blocks::run(launcher, plan),
         }
     }
+}
+
+/// The most blocks that CUDA launches at once.
+const MAX_GRID: u64 = i32::MAX as u64;
+
+/// The place of `size` among 1, 2, 4 and 8 bytes.
+fn width(size: usize) -> usize {
+    size.ilog2() as usize
 }
 
 /// The axes as a kernel takes them.

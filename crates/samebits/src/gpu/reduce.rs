@@ -15,23 +15,38 @@ use crate::walk::{Axis, Walk};
 ///
 /// The plan's arrays must be in the launcher's memory.
 pub unsafe fn run(launcher: &impl Launcher, plan: &ReducePlan) -> Result<()> {
-    let call = |nan_report| Call { launcher, plan, nan_report }.run();
+    // SAFETY: as the caller promises.
+    let call =
+        |nan_report| unsafe { run_into(launcher, plan, plan.output_address as u64, nan_report) };
     let rounds_without_nan = matches!(plan.method, Method::Sum(_))
         && plan.output.format().is_some_and(|format| format.nan().is_none());
     if rounds_without_nan { launcher.check_for_nan(plan.output, call) } else { call(0) }
 }
 
-/// Exists only inside [`run`], whose caller vouches for the plan.
+/// # Safety
+///
+/// As for [`run`], with `address` for the output; `nan_report` is as in [`Output`].
+pub unsafe fn run_into(
+    launcher: &impl Launcher,
+    plan: &ReducePlan,
+    address: u64,
+    nan_report: u64,
+) -> Result<()> {
+    Call { launcher, plan, address, nan_report }.run()
+}
+
+/// Exists only inside [`run_into`], whose caller vouches for the plan.
 struct Call<'a, L> {
     launcher: &'a L,
     plan: &'a ReducePlan,
+    address: u64,
     nan_report: u64,
 }
 
 impl<L: Launcher> Call<'_, L> {
     fn run(&self) -> Result<()> {
         let encoding = self.plan.input.encoding();
-        let width = encoding.size().ilog2() as usize;
+        let width = super::width(encoding.size());
         match self.plan.method {
             Method::Extreme(extreme) => self.choose_source(
                 [
@@ -41,6 +56,11 @@ impl<L: Launcher> Call<'_, L> {
                     &kernels::EXTREME_64,
                 ][width],
                 extreme,
+            ),
+            Method::Search(search) => self.choose_source(
+                [&kernels::SEARCH_8, &kernels::SEARCH_16, &kernels::SEARCH_32, &kernels::SEARCH_64]
+                    [width],
+                search,
             ),
             Method::Sum(finish) => match encoding {
                 Encoding::Float(Format::F64) => self.choose_source(&kernels::SUM_F64, finish),
@@ -103,7 +123,7 @@ impl<L: Launcher> Call<'_, L> {
         };
         let workspace = (blocks > 1).then(|| self.launcher.workspace()).transpose()?;
         let output = Output {
-            address: self.plan.output_address as u64,
+            address: self.address,
             workspace: workspace.as_ref().map_or(0, super::Scratch::address),
             nan_report: self.nan_report,
         };
@@ -118,10 +138,7 @@ const EAGER_BLOCKS: u64 = 128;
 
 fn dense(walk: &Walk<1>, size: usize) -> Option<Dense> {
     let [start] = walk.start;
-    if !walk.outer.is_empty()
-        || walk.inner.strides != [size as isize]
-        || !start.is_multiple_of(size)
-    {
+    if walk.len() > 0 && !(walk.is_flat(size) && start.is_multiple_of(size)) {
         return None;
     }
     let bytes = walk.inner.size * size;

@@ -4,8 +4,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use samebits::cpu::Simd;
 use samebits::cuda::{Buffer, Gpu, PtxTarget, limit_ptx_target};
-use samebits::{Cpu, DType, Device, Emulator, Result, View, ViewMut};
+use samebits::{Cpu, DType, Device, Emulator, Layout, Result, View, ViewMut};
 use samebits_oracle::Type;
+
+use crate::layouts::Placed;
 
 /// Declares a module of three tests for each function that takes a [`Backend`].
 macro_rules! on_every_backend {
@@ -56,6 +58,24 @@ pub fn on_gpu(test: impl Fn(&Backend)) {
 
 pub fn oracle(dtype: DType) -> Type {
     Type::named(dtype.name())
+}
+
+pub fn floats() -> impl Iterator<Item = DType> + Clone {
+    DType::ALL.iter().copied().filter(|dtype| dtype.format().is_some())
+}
+
+/// Compares codes, and shows the first difference with what `describe` says of its index.
+#[track_caller]
+pub fn assert_codes(actual: &[u64], expected: &[u64], describe: impl Fn(usize) -> String) {
+    assert_eq!(actual.len(), expected.len());
+    if let Some(index) = (0..actual.len()).find(|&index| actual[index] != expected[index]) {
+        panic!(
+            "element {index} is {:#x}, not {:#x}: {}",
+            actual[index],
+            expected[index],
+            describe(index)
+        );
+    }
 }
 
 pub fn to_bytes(dtype: DType, codes: &[u64]) -> Vec<u8> {
@@ -130,16 +150,8 @@ impl Backend {
         offset: usize,
         call: impl FnOnce(ViewMut) -> Result<()>,
     ) -> Result<Vec<u64>> {
-        let used = 64 + offset..64 + offset + len * dtype.size();
-        let mut memory = self.load(&vec![UNWRITTEN; used.end + 64]);
-        let result = memory.write(|bytes| {
-            call(bytes.strided(used.start, &[used.len()], &[1])?.reinterpret(dtype)?)
-        });
-        let bytes = memory.to_vec();
-        let untouched =
-            |index: usize| bytes[index] == UNWRITTEN || (result.is_ok() && used.contains(&index));
-        assert!((0..bytes.len()).all(untouched), "{self:?} wrote where it should not: {result:?}");
-        result.map(|()| to_codes(dtype, &bytes[used]))
+        Placed::new(dtype, Layout::contiguous(&[len], dtype.size())?, 64 + offset)
+            .output(self, call)
     }
 }
 

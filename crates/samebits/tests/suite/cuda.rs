@@ -5,7 +5,8 @@ use std::sync::Arc;
 use samebits::cuda::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use samebits::cuda::cudarc::driver::{CudaContext, CudaGraph};
 use samebits::cuda::{Buffer, Gpu, gpu_count};
-use samebits::{DType, Device, Error, Reduction};
+use samebits::minifloat::F4E2M1Fn;
+use samebits::{BlockFormat, DType, Device, Elementwise, Error, Overflow, Reduction, Scaling};
 use samebits_oracle::{Kind, Random};
 
 use crate::backend::{gpu_turn, oracle};
@@ -143,6 +144,74 @@ fn a_nan_in_a_replay_fails_the_next_call() {
     assert_eq!(out.to_vec().unwrap(), [9]);
     assert!(matches!(gpu.sum(&x), Err(Error::NanInReplay)));
     assert!(gpu.sum(&x).unwrap().to_scalar().unwrap().is_nan());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_replayed_cast_that_meets_nan_writes_nothing() {
+    let _turn = gpu_turn();
+    let gpu = side_stream(&untracked_context());
+    let mut x = gpu.upload(&[3.0_f32; 100_000]).unwrap();
+    let mut out = gpu.zeros::<F4E2M1Fn>(x.len()).unwrap();
+    let graph = capture(&gpu, || {
+        let (x, mut out) = (gpu.borrow(&x).unwrap(), gpu.borrow_mut(&mut out).unwrap());
+        gpu.elementwise(
+            &Elementwise::Cast(Overflow::NonFinite),
+            &x.view().into(),
+            &mut out.view_mut(),
+        )
+        .unwrap();
+    });
+    graph.launch().unwrap();
+    let mut spoiled = vec![1.0_f32; x.len()];
+    spoiled[70_000] = f32::NAN;
+    gpu.stream().memcpy_htod(&spoiled, &mut x).unwrap();
+    graph.launch().unwrap();
+    assert!(out.to_vec().unwrap().iter().all(|value| value.to_f32() == 3.0));
+    assert!(matches!(gpu.sum(&x), Err(Error::NanInReplay)));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_calls_on_buffers_match_those_on_slices() {
+    let _turn = gpu_turn();
+    let (gpu, host) = (Gpu::new(0).unwrap(), [&[-0.0][..], &values(999, 5)].concat());
+    let x = gpu.upload(&host).unwrap();
+    assert_eq!(
+        gpu.map(&Elementwise::relu(), &x).unwrap().to_vec().unwrap(),
+        samebits::relu(&host).unwrap()
+    );
+    assert_eq!(
+        gpu.is_negative_zero(&x).unwrap().to_vec().unwrap(),
+        samebits::is_negative_zero(&host).unwrap()
+    );
+    assert!(gpu.has_negative_zero(&x).unwrap().to_scalar().unwrap());
+    assert_eq!(
+        gpu.cast::<F4E2M1Fn, _>(&x).unwrap().to_vec().unwrap(),
+        samebits::cast(&host).unwrap()
+    );
+    assert_eq!(
+        gpu.saturating_cast::<F4E2M1Fn, _>(&x).unwrap().to_vec().unwrap(),
+        samebits::saturating_cast(&host).unwrap()
+    );
+    for &format in BlockFormat::ALL {
+        let on_gpu = gpu
+            .dequantize::<f32>(&gpu.quantize(&x, &[8, 125], format, Scaling::default()).unwrap())
+            .unwrap();
+        let on_cpu = samebits::dequantize::<f32>(
+            &samebits::quantize(&host, &[8, 125], format, Scaling::default()).unwrap(),
+        );
+        assert_eq!(on_gpu.to_vec().unwrap(), on_cpu.unwrap());
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn memory_that_nothing_would_order_is_refused() {
+    let _turn = gpu_turn();
+    let x = Gpu::new(0).unwrap().upload(&[1.0_f32]).unwrap();
+    assert!(Gpu::new(0).unwrap().sum(&x).is_ok());
+    assert!(matches!(side_stream(&CudaContext::new(0).unwrap()).sum(&x), Err(Error::OtherContext)));
 }
 
 #[test]

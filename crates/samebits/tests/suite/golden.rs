@@ -3,20 +3,25 @@
 //! For a new operation, `the_oracle_has_the_golden_digests` fails and prints the lines to add.
 //! Changing an old line is a breaking release.
 
-use samebits::{DType, Reduction};
+use samebits::{BlockFormat, DType, Overflow, Reduction};
 use samebits_oracle::{Kind, Random, Summary};
 use sha2::{Digest, Sha256};
 
-use crate::backend::{Backend, oracle, to_bytes};
-use crate::reduce;
+use crate::backend::{Backend, floats, oracle, to_bytes};
+use crate::{blocks, cast, elementwise, reduce};
 
 on_every_backend!(results_have_the_golden_digests);
 
 /// The line for the results of `operation` on each kind of data. A refusal counts as no codes.
-fn line(operation: &str, dtype: DType, mut results: impl FnMut(&[u64]) -> Vec<u64>) -> String {
+fn line(
+    operation: &str,
+    dtype: DType,
+    longer: usize,
+    mut results: impl FnMut(&[u64]) -> Vec<u64>,
+) -> String {
     let (mut digest, random) = (Sha256::new(), &mut Random(2027));
     for kind in Kind::ALL {
-        for len in [3, 2500] {
+        for len in [3, longer] {
             let codes = results(&kind.generate(oracle(dtype), len, random));
             digest.update((codes.len() as u64).to_le_bytes());
             digest.update(to_bytes(DType::U64, &codes));
@@ -28,25 +33,86 @@ fn line(operation: &str, dtype: DType, mut results: impl FnMut(&[u64]) -> Vec<u6
 
 /// The whole file, by `backend`, or by the oracle if there is none.
 fn digests(backend: Option<&Backend>) -> String {
-    let reduction = |reduction: Reduction, dtype, codes: &[u64]| {
-        let output = reduction.default_output(dtype);
-        let code = match backend {
-            None => Summary::of(oracle(dtype), codes.iter().copied())
-                .result(reduction.name(), oracle(output)),
-            Some(backend) => backend.load(&to_bytes(dtype, codes)).read(|bytes| {
-                reduce::reduce(backend, reduction, &bytes.reinterpret(dtype).unwrap(), output).ok()
-            }),
-        };
-        Vec::from_iter(code)
-    };
-    let cases = reduce::ALL
+    let mut file = String::new();
+    for (reduction, dtype) in reduce::ALL
         .into_iter()
-        .flat_map(|operation| DType::ALL.iter().map(move |&dtype| (operation, dtype)));
-    cases
-        .map(|(operation, dtype)| {
-            line(operation.name(), dtype, |codes| reduction(operation, dtype, codes))
-        })
-        .collect()
+        .flat_map(|reduction| DType::ALL.iter().map(move |&dtype| (reduction, dtype)))
+    {
+        file +=
+            &line(reduction.name(), dtype, 2500, |codes| reduced(backend, reduction, dtype, codes));
+    }
+    for &dtype in DType::ALL {
+        for name in elementwise::OPERATIONS {
+            file += &line(name, dtype, 120, |codes| {
+                let inputs =
+                    [0, 1, 2].map(|third| &codes[third * codes.len() / 3..][..codes.len() / 3]);
+                backend.map_or_else(
+                    || elementwise::expected(name, dtype, inputs),
+                    |backend| elementwise::of_vectors(backend, name, dtype, inputs),
+                )
+            });
+        }
+        // One digest covers the casts to all floats.
+        for (name, overflow) in
+            [("cast", Overflow::NonFinite), ("saturating_cast", Overflow::Saturate)]
+        {
+            file += &line(name, dtype, 20, |codes| {
+                let cast = |output| {
+                    backend.map_or_else(
+                        || cast::expected(dtype, codes, output, overflow),
+                        |backend| cast::cast(backend, dtype, codes, output, overflow),
+                    )
+                };
+                floats().filter_map(cast).flatten().collect()
+            });
+        }
+    }
+    for (&format, ceil) in
+        BlockFormat::ALL.iter().flat_map(|format| [(format, false), (format, true)])
+    {
+        for dtype in [DType::F64, DType::F32, DType::F16, DType::BF16] {
+            let name = format!(
+                "quantize_and_dequantize_{}{}",
+                format.name(),
+                if ceil { "_ceil" } else { "" }
+            );
+            file += &line(&name, dtype, 75, |codes| {
+                let case = blocks::Case {
+                    format,
+                    dtype,
+                    shape: vec![codes.len()],
+                    ceil,
+                    tensor_scale: None,
+                };
+                let parts = backend.map_or_else(
+                    || case.expected_parts(codes),
+                    |backend| case.quantize(backend, codes, None).1,
+                );
+                let values = backend.map_or_else(
+                    || case.expected_values(&parts),
+                    |backend| case.dequantize(backend, &parts, None),
+                );
+                [parts.concat(), values].concat()
+            });
+        }
+    }
+    file
+}
+
+fn reduced(
+    backend: Option<&Backend>,
+    reduction: Reduction,
+    dtype: DType,
+    codes: &[u64],
+) -> Vec<u64> {
+    let output = reduction.default_output(dtype);
+    Vec::from_iter(match backend {
+        None => Summary::of(oracle(dtype), codes.iter().copied())
+            .result(reduction.name(), oracle(output)),
+        Some(backend) => backend.load(&to_bytes(dtype, codes)).read(|bytes| {
+            reduce::reduce(backend, reduction, &bytes.reinterpret(dtype).unwrap(), output).ok()
+        }),
+    })
 }
 
 fn assert_golden(actual: &str) {

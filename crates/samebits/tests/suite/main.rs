@@ -5,7 +5,12 @@
 #[macro_use]
 mod backend;
 mod api;
+mod blocks;
+mod cast;
 mod cpu;
 mod cuda;
+mod elementwise;
 mod golden;
+mod layouts;
+mod minifloat;
 mod reduce;

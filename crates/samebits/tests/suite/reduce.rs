@@ -4,7 +4,8 @@ use samebits::Reduction::{self, Max, Mean, Min, Sum};
 use samebits::{DType, Error, Layout, Result, View};
 use samebits_oracle::{Kind, Random, Summary};
 
-use crate::backend::{Backend, on_gpu, oracle, to_bytes, to_codes, vector};
+use crate::backend::{Backend, on_gpu, oracle, to_bytes, vector};
+use crate::layouts::{Placed, random_shape};
 
 on_every_backend!(
     the_contracts_examples,
@@ -212,75 +213,22 @@ fn every_misalignment(backend: &Backend) {
     }
 }
 
-/// The offset in bytes of each element, in row-major order.
-pub fn offsets(layout: &Layout) -> Vec<isize> {
-    layout.shape().iter().zip(layout.strides()).fold(vec![0], |offsets, (&len, &stride)| {
-        offsets
-            .iter()
-            .flat_map(|offset| (0..len as isize).map(move |index| offset + index * stride))
-            .collect()
-    })
-}
-
-/// A layout of `shape` that is sliced, stepped, reversed, transposed and broadcast at random.
-pub fn random_layout(shape: &[usize], size: usize, random: &mut Random) -> Layout {
-    let mut order: Vec<usize> = (0..shape.len()).collect();
-    random.shuffle(&mut order);
-    let (mut strides, mut step) =
-        (vec![0; shape.len()], size as isize + isize::from(random.below(8) == 0));
-    for axis in order {
-        strides[axis] = step * random.pick(&[1, 1, 1, 1, -1, -1, 2, -3, 0]);
-        step = step.max(strides[axis].abs() * (shape[axis] + random.pick(&[0, 0, 1, 16])) as isize);
-    }
-    Layout::new(shape, &strides).unwrap()
-}
-
-pub fn random_shape(random: &mut Random) -> Vec<usize> {
-    let mut shape: Vec<usize> =
-        (0..random.below(5)).map(|_| random.pick(&[1, 2, 2, 3, 3, 5])).collect();
-    shape.extend((random.below(4) != 0).then(|| random.pick(&[0, 16, 32, 37, 700])));
-    random.shuffle(&mut shape);
-    shape
-}
-
 fn any_strides(backend: &Backend) {
     let random = &mut Random(5);
     for round in 0..if backend.is_slow() { 250 } else { 1000 } {
         let (dtype, kind) = (random.pick(&DISTINCT), random.pick(&Kind::ALL));
-        let layout = if round == 0 {
+        let placed = if round == 0 {
             // These overlap, and no two merge.
-            Layout::new(
-                &[2; 14],
-                &(0..14).map(|axis| (3 + 2 * axis) * dtype.size() as isize).collect::<Vec<_>>(),
-            )
-            .unwrap()
+            let strides: Vec<_> =
+                (0..14).map(|axis| (3 + 2 * axis) * dtype.size() as isize).collect();
+            Placed::new(dtype, Layout::new(&[2; 14], &strides).unwrap(), 0)
         } else {
-            random_layout(&random_shape(random), dtype.size(), random)
+            Placed::random(dtype, &random_shape(random), false, random)
         };
-        let offsets = offsets(&layout);
-        let start = offsets.iter().min().map_or(0, |lowest| lowest.unsigned_abs());
-        let end =
-            start + offsets.iter().max().map_or(0, |highest| highest.unsigned_abs()) + dtype.size();
-        let mut bytes = vec![0xFF; end.next_multiple_of(8)];
-        let element = |offset: isize| {
-            start.wrapping_add_signed(offset)..start.wrapping_add_signed(offset) + dtype.size()
-        };
-        for (&offset, code) in
-            offsets.iter().zip(kind.generate(oracle(dtype), offsets.len(), random))
-        {
-            bytes[element(offset)].copy_from_slice(&code.to_le_bytes()[..dtype.size()]);
-        }
-        let summary = Summary::of(
-            oracle(dtype),
-            offsets.iter().map(|&offset| to_codes(dtype, &bytes[element(offset)])[0]),
-        );
-        backend.load(&bytes).read(|bytes| {
-            check_all(
-                backend,
-                &bytes.reinterpret(dtype).unwrap().with_layout(start, layout).unwrap(),
-                &summary,
-                kind,
-            );
+        let (memory, codes) =
+            placed.load(backend, &kind.generate(oracle(dtype), placed.layout.len(), random));
+        memory.read(|bytes| {
+            check_all(backend, &placed.view(bytes), &Summary::of(oracle(dtype), codes), kind)
         });
     }
 }

@@ -1,6 +1,6 @@
 //! The hardware, as PTX instructions.
 
-use samebits_core::Word;
+use samebits_core::{Rule, Word};
 
 use super::Merge;
 
@@ -148,6 +148,26 @@ pub fn stream_packet(address: u64) -> [u32; 4] {
     [a, b, c, d]
 }
 
+/// Reads 16 aligned bytes of global memory.
+#[inline(always)]
+pub fn load_packet(address: u64) -> [u32; 4] {
+    let (a, b, c, d);
+    effect!(
+        "ld.global.v4.u32 {{{}, {}, {}, {}}}, [{}];",
+        out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d, in(reg64) address
+    );
+    [a, b, c, d]
+}
+
+/// Writes 16 aligned bytes of global memory.
+#[inline(always)]
+pub fn store_packet(address: u64, [a, b, c, d]: [u32; 4]) {
+    effect!(
+        "st.global.v4.u32 [{}], {{{}, {}, {}, {}}};",
+        in(reg64) address, in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d
+    );
+}
+
 /// Merges `value` into a word of global memory, atomically.
 #[inline(always)]
 pub fn atomic_merge(address: u64, merge: Merge, value: u64) {
@@ -202,4 +222,44 @@ pub fn truncate(value: f32) -> i64 {
 #[inline(always)]
 pub fn widen_f16(code: u16) -> f32 {
     compute!("cvt.f32.f16 {}, {};", reg32 f32, reg16 code)
+}
+
+/// The `f16` code nearest to `value`. NaN gives the one NaN.
+#[inline(always)]
+pub fn narrow_f16(value: f32) -> u16 {
+    compute!("cvt.rn.f16.f32 {}, {};", reg16 u16, reg32 value)
+}
+
+/// Whether the target is sm_80 or later.
+#[inline(always)]
+pub fn is_ampere() -> bool {
+    cfg!(target_feature = "sm_80")
+}
+
+macro_rules! choose {
+    ($(#[$doc:meta])* $name:ident $type:literal) => {
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name(rule: Rule, a: u32, b: u32) -> u32 {
+            match (rule.greatest, rule.nan_wins) {
+                (false, false) => compute!(concat!("min.", $type, " {}, {}, {};"), reg32 u32, reg32 a, reg32 b),
+                (true, false) => compute!(concat!("max.", $type, " {}, {}, {};"), reg32 u32, reg32 a, reg32 b),
+                (false, true) => compute!(concat!("min.NaN.", $type, " {}, {}, {};"), reg32 u32, reg32 a, reg32 b),
+                (true, true) => compute!(concat!("max.NaN.", $type, " {}, {}, {};"), reg32 u32, reg32 a, reg32 b),
+            }
+        }
+    };
+}
+
+choose! {
+    /// Chooses between `f32` codes. Before sm_80, NaN must not win.
+    choose_f32 "f32"
+}
+choose! {
+    /// Chooses between pairs of `f16` codes, from sm_80 on.
+    choose_f16x2 "f16x2"
+}
+choose! {
+    /// Chooses between pairs of `bf16` codes, from sm_80 on.
+    choose_bf16x2 "bf16x2"
 }

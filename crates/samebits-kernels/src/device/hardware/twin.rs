@@ -1,6 +1,6 @@
 //! The hardware, as the emulator plays it. The functions are documented in `ptx.rs`.
 
-use samebits_core::{Format, Widener, Word};
+use samebits_core::{Encoding, Format, Narrower, Order, Overflow, Rule, Widener, Word};
 
 use super::Merge;
 use crate::emulator::thread::{Wait, current};
@@ -57,6 +57,12 @@ pub fn stream_packet(address: u64) -> [u32; 4] {
     current().block.memory.read(address)
 }
 
+pub use stream_packet as load_packet;
+
+pub fn store_packet(address: u64, packet: [u32; 4]) {
+    current().block.memory.write(address, packet);
+}
+
 /// Lets other warps and blocks run, then replaces a word.
 fn atomically<W: Word>(address: u64, update: impl FnOnce(W) -> W) -> W {
     current().wait(Wait::Turn);
@@ -98,4 +104,33 @@ pub fn truncate(value: f32) -> i64 {
 
 pub fn widen_f16(code: u16) -> f32 {
     Widener::new(Format::F16).widen(code.into())
+}
+
+pub fn narrow_f16(value: f32) -> u16 {
+    Narrower::new(Format::F16, Overflow::NonFinite).narrow(value) as u16
+}
+
+pub fn is_ampere() -> bool {
+    current().block.is_ampere
+}
+
+pub fn choose_f32(rule: Rule, a: u32, b: u32) -> u32 {
+    assert!(is_ampere() || !rule.nan_wins, "sm_75 has no such instruction");
+    Order::new(Encoding::Float(Format::F32)).choose(rule, a, b)
+}
+
+fn choose_pairs(format: Format, rule: Rule, a: u32, b: u32) -> u32 {
+    assert!(is_ampere(), "sm_75 has no such instruction");
+    let half = |shift: u32| {
+        Order::new(Encoding::Float(format)).choose(rule, a >> shift, b >> shift) << shift
+    };
+    half(0) | half(16)
+}
+
+pub fn choose_f16x2(rule: Rule, a: u32, b: u32) -> u32 {
+    choose_pairs(Format::F16, rule, a, b)
+}
+
+pub fn choose_bf16x2(rule: Rule, a: u32, b: u32) -> u32 {
+    choose_pairs(Format::BF16, rule, a, b)
 }

@@ -5,9 +5,8 @@ use core::marker::PhantomData;
 use samebits_core::{Bounds, Extreme, Word};
 
 use super::Fold;
-use crate::device::hardware::{self, Merge, WARP};
-use crate::device::memory::{Packet, Shared, store_unaligned};
-use crate::device::{grid, warp};
+use crate::device::grid;
+use crate::device::memory::{Packet, store_unaligned};
 use crate::launch::Block;
 use crate::launch::reduce::{EXTREME_BLOCK, Output};
 
@@ -56,20 +55,8 @@ impl<W: Word, Register: Word> Fold for ExtremeFold<W, Register> {
 
     #[inline(always)]
     fn finish(self, extreme: &Extreme, output: &Output) {
-        let ranks = Shared::<u64>::at(0);
-        let rank = warp::reduce(extreme.rank(&self.bounds), Merge::Max);
-        if warp::lane() == 0 {
-            ranks.set(warp::index(), rank);
-        }
-        hardware::sync_block();
-        if warp::index() != 0 {
-            return;
-        }
-        let best = (0..Self::BLOCK.threads / WARP).fold(0, |best, warp| ranks.get(warp).max(best));
-        let leads = warp::lane() == 0;
-        if let Some([rank]) =
-            grid::merge([if leads { best } else { 0 }], Merge::Max, output.workspace)
-            && leads
+        if let Some(rank) =
+            grid::greatest(extreme.rank(&self.bounds), Self::BLOCK.threads, output.workspace)
         {
             store_unaligned(output.address, W::BYTES, extreme.code(rank));
         }

@@ -1,7 +1,7 @@
 //! Exact sums of `f32` and `f64`, at one speed for all data: the top bits of a value's exponent
 //! choose a limb, and the other five shift it.
 
-use samebits_core::{DIGIT_BITS, Finish, Flags, Format};
+use samebits_core::{DIGIT_BITS, Encoding, Finish, Flags, Format};
 
 use super::Fold;
 use super::limbs::Limbs;
@@ -59,11 +59,24 @@ impl Fold for F32Sum {
 
     #[inline(always)]
     fn finish(self, finish: &Finish, output: &Output) {
+        self.finish_usually_as(Format::F32, finish, output);
+    }
+}
+
+impl F32Sum {
+    #[inline(always)]
+    pub(super) fn finish_usually_as(self, usual: Format, finish: &Finish, output: &Output) {
         let mut flags = zero_flag(self.signs);
         if !self.shadow.is_finite() {
             flags |= Flags::of(Format::F32.decode(self.shadow.to_bits().into()));
         }
-        self.limbs.finish::<1>(flags, lowest_exponent(Format::F32), finish, output);
+        self.limbs.finish::<1>(
+            flags,
+            lowest_exponent(Format::F32),
+            Encoding::Float(usual),
+            finish,
+            output,
+        );
     }
 }
 
@@ -141,6 +154,12 @@ impl Fold for F64Sum {
     #[inline(always)]
     fn finish(mut self, finish: &Finish, output: &Output) {
         self.flags |= zero_flag(self.signs);
-        self.limbs.finish::<3>(self.flags, lowest_exponent(Format::F64), finish, output);
+        self.limbs.finish::<3>(
+            self.flags,
+            lowest_exponent(Format::F64),
+            Encoding::Float(Format::F64),
+            finish,
+            output,
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use samebits_core::{Flags, Word};
+use samebits_core::{Encoding, Flags, Word};
 
 use super::Fold;
 use super::limbs::Limbs;
@@ -61,6 +61,12 @@ impl<W: Word, const BOOL: bool> Fold for IntegerFold<W, BOOL> {
         let total = self.total.cast_signed() - i128::from(self.count) * i128::from(self.sign);
         let mut limbs = Limbs::<INTEGER_LIMBS, { INTEGER_BLOCK.threads }>::new();
         limbs.add(0, [(total as u32).into(), ((total >> 32) as u32).into(), (total >> 64) as i64]);
-        limbs.finish::<1>(Flags::ZERO_IS_POSITIVE, 0, &operation.finish, output);
+        limbs.finish::<1>(
+            Flags::ZERO_IS_POSITIVE,
+            0,
+            Encoding::Signed(8),
+            &operation.finish,
+            output,
+        );
     }
 }

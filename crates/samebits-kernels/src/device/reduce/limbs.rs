@@ -1,6 +1,6 @@
 //! An exact sum for each thread, in shared memory, and the way from those to the result.
 
-use samebits_core::{DIGIT_BITS, Finish, Flags, split_limb};
+use samebits_core::{DIGIT_BITS, Encoding, Finish, Flags, split_limb};
 
 use crate::device::hardware::{self, Merge, WARP};
 use crate::device::memory::{Shared, store_unaligned};
@@ -54,12 +54,14 @@ impl<const COUNT: u32, const THREADS: u32> Limbs<COUNT, THREADS> {
     }
 
     /// Merges the limbs and `flags` of all threads, and writes the result. Limb 0 weighs
-    /// 2^`exponent`. A warp holds the merged limbs and flags in `ROUNDS` words a lane.
+    /// 2^`exponent`. A warp holds the merged limbs and flags in `ROUNDS` words a lane. A plain
+    /// sum to the `usual` type gets code of its own, which is a few tenths of a microsecond shorter.
     #[inline(always)]
     pub fn finish<const ROUNDS: usize>(
         self,
         flags: Flags,
         exponent: i32,
+        usual: Encoding,
         finish: &Finish,
         output: &Output,
     ) {
@@ -101,13 +103,13 @@ impl<const COUNT: u32, const THREADS: u32> Limbs<COUNT, THREADS> {
         if warp::lane() == 0 {
             let start = start.min(end);
             let limbs = (start..end).map(|index| digits.get(index).cast_signed());
-            match finish.code(
-                limbs,
-                exponent + (start * DIGIT_BITS) as i32,
-                counts_to_flags(digits.get(COUNT + 1)),
-            ) {
-                Some(code) => store_unaligned(output.address, finish.output.size(), code),
-                None => hardware::store(output.nan_report, 1_u32),
+            let (exponent, flags) =
+                (exponent + (start * DIGIT_BITS) as i32, counts_to_flags(digits.get(COUNT + 1)));
+            let plain = Finish { output: usual, multiplier: 1, divisor: 1 };
+            if *finish == plain {
+                write(&plain, limbs, exponent, flags, output);
+            } else {
+                write(finish, limbs, exponent, flags, output);
             }
         }
     }
@@ -136,6 +138,20 @@ impl<const COUNT: u32, const THREADS: u32> Limbs<COUNT, THREADS> {
             }
             first += THREADS / team;
         }
+    }
+}
+
+#[inline(always)]
+fn write(
+    finish: &Finish,
+    limbs: impl Iterator<Item = i64> + Clone,
+    exponent: i32,
+    flags: Flags,
+    output: &Output,
+) {
+    match finish.code(limbs, exponent, flags) {
+        Some(code) => store_unaligned(output.address, finish.output.size(), code),
+        None => hardware::store(output.nan_report, 1_u32),
     }
 }
 

@@ -4,12 +4,14 @@ mod extreme;
 mod float_sum;
 mod integer_sum;
 mod limbs;
+mod search;
 mod small_sum;
 
 pub use extreme::ExtremeFold;
 pub use float_sum::{F32Sum, F64Sum};
 pub use integer_sum::IntegerFold;
 use samebits_core::Word;
+pub use search::SearchFold;
 pub use small_sum::{Bf16, F16, SmallSum, Table};
 
 use super::memory::{Packet, load_unaligned};

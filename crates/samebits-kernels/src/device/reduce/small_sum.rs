@@ -3,7 +3,7 @@
 //! A packet of these nearly always has an exact `f32` sum, which then goes into the limbs as one
 //! term. Summing it twice, rounding up and rounding down, proves that.
 
-use samebits_core::{Finish, Word};
+use samebits_core::{Finish, Format, Word};
 
 use super::Fold;
 use super::float_sum::{F32Limbs, F32Sum};
@@ -16,6 +16,8 @@ use crate::launch::reduce::{F32_BLOCK, NARROW_BLOCK, NarrowSum, Output};
 pub trait Widen {
     type Word: Word;
     type Operation;
+    /// The default format of a sum.
+    const SUM: Format;
 
     fn new(operation: &Self::Operation) -> Self;
     fn widen(&self, code: Self::Word) -> f32;
@@ -30,6 +32,7 @@ pub struct Half<const BRAIN: bool>;
 impl<const BRAIN: bool> Widen for Half<BRAIN> {
     type Word = u16;
     type Operation = Finish;
+    const SUM: Format = if BRAIN { Format::BF16 } else { Format::F16 };
 
     #[inline(always)]
     fn new(_: &Finish) -> Self {
@@ -53,6 +56,7 @@ pub struct Table(Shared<u32>);
 impl Widen for Table {
     type Word = u8;
     type Operation = NarrowSum;
+    const SUM: Format = Format::F32;
 
     #[inline(always)]
     fn new(operation: &NarrowSum) -> Self {
@@ -116,6 +120,6 @@ impl<W: Widen> Fold for SmallSum<W> {
 
     #[inline(always)]
     fn finish(self, operation: &W::Operation, output: &Output) {
-        self.sum.finish(W::finish(operation), output);
+        self.sum.finish_usually_as(W::SUM, W::finish(operation), output);
     }
 }

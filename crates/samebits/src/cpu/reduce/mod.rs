@@ -1,10 +1,10 @@
 //! Whole-array reductions on the CPU.
 
 mod climb;
-mod extreme;
 mod float_sum;
 mod integer_sum;
 mod ladder;
+mod ranks;
 mod source;
 
 use samebits_core::{Encoding, ExactSum};
@@ -13,12 +13,15 @@ use super::{Cpu, memory, pieces};
 use crate::reduce::{Method, ReducePlan};
 use crate::{Error, Result};
 
+/// The code of the plan's result.
+///
 /// # Safety
 ///
-/// The plan's input must be readable and its output writable.
-pub unsafe fn run(cpu: Cpu, plan: &ReducePlan) -> Result<()> {
+/// The plan's input must be readable.
+pub unsafe fn result(cpu: Cpu, plan: &ReducePlan) -> Result<u64> {
     let (level, encoding) = (cpu.simd().level(), plan.input.encoding());
-    let code = match &plan.method {
+    let keep_best = |best: &mut u64, rank: u64| *best = rank.max(*best);
+    Ok(match &plan.method {
         Method::Sum(finish) => {
             let add = |(sum, ladder): &mut (ExactSum, _), bytes: &[u8]| match encoding {
                 Encoding::Float(format) => float_sum::add(level, format, bytes, sum, ladder),
@@ -30,17 +33,20 @@ pub unsafe fn run(cpu: Cpu, plan: &ReducePlan) -> Result<()> {
             sum.finish(finish).ok_or(Error::NanNotRepresentable { dtype: plan.output })?
         }
         Method::Extreme(extreme) => {
-            let merge = |best: &mut u64, rank: u64| *best = rank.max(*best);
             let add = |best: &mut u64, bytes: &[u8]| {
-                merge(best, extreme::rank(level, extreme, encoding.size(), bytes))
+                keep_best(best, ranks::of_extreme(level, extreme, encoding.size(), bytes))
             };
             // SAFETY: as the caller promises.
-            extreme.code(unsafe { fold(cpu, plan, add, merge) })
+            extreme.code(unsafe { fold(cpu, plan, add, keep_best) })
         }
-    };
-    // SAFETY: as the caller promises; the input is no longer borrowed.
-    unsafe { memory::store(plan.output_address, plan.output.size(), code) };
-    Ok(())
+        Method::Search(search) => {
+            let add = |best: &mut u64, bytes: &[u8]| {
+                keep_best(best, ranks::of_search(level, *search, encoding.size(), bytes))
+            };
+            // SAFETY: as the caller promises.
+            search.answer(unsafe { fold(cpu, plan, add, keep_best) }).0
+        }
+    })
 }
 
 const CACHE_LINE: usize = 64;

@@ -1,17 +1,28 @@
-//! The minimum or maximum of a slice of any type.
+//! The highest rank in a slice of any type: its minimum or maximum, or what a search finds.
 
 use fearless_simd::{Level, dispatch};
-use samebits_core::{Bounds, Extreme, Word};
+use samebits_core::{Bounds, Extreme, Search, Word};
 
 use crate::cpu::memory::{with_word, words};
 
 /// The highest rank among the elements of `size` bytes in `bytes`.
-pub fn rank(level: Level, extreme: &Extreme, size: usize, bytes: &[u8]) -> u64 {
+pub fn of_extreme(level: Level, extreme: &Extreme, size: usize, bytes: &[u8]) -> u64 {
     dispatch!(level, _ => match extreme.bits() {
         4 => extreme.rank(&bounds::<u8>(bytes, 4)),
         6 => extreme.rank(&bounds::<u8>(bytes, 2)),
         _ => with_word!(size, W => extreme.rank(&bounds::<W>(bytes, 0))),
     })
+}
+
+/// Like [`of_extreme`].
+pub fn of_search(level: Level, search: Search, size: usize, bytes: &[u8]) -> u64 {
+    dispatch!(level, _ => with_word!(size, W => {
+        let mut best = W::ZERO;
+        for word in words::<W>(bytes) {
+            best = best.max(search.rank(word));
+        }
+        best.extend()
+    }))
 }
 
 /// The compiler turns this loop into four SIMD instructions for each load.

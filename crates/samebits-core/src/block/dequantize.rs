@@ -1,0 +1,77 @@
+//! The values that a block stands for.
+
+use super::{BlockFormat, Lane};
+use crate::{Cast, Encoding, Format, Overflow, Widener, Word};
+
+/// Rounds element × scale × tensor scale once, to one output type.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Dequantizer {
+    element: Widener,
+    output: Cast,
+    packed: bool,
+}
+
+impl Dequantizer {
+    /// The dequantizer of `format` to `output`.
+    pub fn new(format: BlockFormat, output: Format) -> Self {
+        Self {
+            element: Widener::new(format.element()),
+            output: Cast::new(Encoding::Float(Format::F64), output, Overflow::NonFinite),
+            packed: format.is_packed(),
+        }
+    }
+
+    /// Whether two codes share a byte, in the format whose blocks have `LEN` elements.
+    #[inline(always)]
+    pub fn is_packed<const LEN: usize>(&self) -> bool {
+        LEN == BlockFormat::NVFP4_LEN || self.packed
+    }
+
+    /// The inverse of [`Quantizer::pack`](super::Quantizer::pack).
+    #[inline(always)]
+    pub fn unpack<const LEN: usize>(bytes: &[u8; LEN]) -> [u8; LEN] {
+        let mut codes = [0; LEN];
+        (0..LEN / 2).for_each(|index| {
+            (codes[2 * index], codes[2 * index + 1]) = (bytes[index] & 0xF, bytes[index] >> 4)
+        });
+        codes
+    }
+
+    /// The output codes for a block of `LEN` element `codes`: MX or NVFP4 as `LEN` says. Only NVFP4
+    /// uses `tensor_scale`.
+    #[inline(always)]
+    pub fn block<Out: Word, const LEN: usize>(
+        &self,
+        codes: &[u8; LEN],
+        scale: u8,
+        tensor_scale: f32,
+    ) -> [Out; LEN] {
+        if LEN != BlockFormat::MX_LEN {
+            let scale = f64::from(Widener::new(Format::E4M3FN).widen(scale.into()))
+                * f64::from(tensor_scale);
+            return self.scaled(codes, scale);
+        }
+        // In `f32` an MX product is exact, or overflows as it does in every type but `f64`.
+        let scale = Widener::new(Format::E8M0FNU).widen(scale.into());
+        if Out::BITS == 64 {
+            self.scaled(codes, f64::from(scale))
+        } else {
+            self.scaled(codes, scale)
+        }
+    }
+
+    #[inline(always)]
+    fn scaled<L: Lane, Out: Word, const LEN: usize>(
+        &self,
+        codes: &[u8; LEN],
+        scale: L,
+    ) -> [Out; LEN] {
+        let mut results = [Out::ZERO; LEN];
+        for (result, &code) in results.iter_mut().zip(codes) {
+            *result =
+                self.output.of_float((L::from(self.element.widen(code.into())) * scale).bits());
+        }
+        results
+    }
+}

@@ -1,0 +1,232 @@
+//! The elementwise operations.
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt};
+use samebits::{DType, Elementwise, Operand, Overflow, Scalar, broadcast_shapes};
+
+use crate::array::{Array, Object, tuple};
+use crate::call::{self, Output};
+use crate::dtypes;
+use crate::frameworks::numpy;
+
+enum Argument<'py> {
+    Array(Array<'py>),
+    Scalar(Scalar),
+}
+
+impl<'py> Argument<'py> {
+    fn read(object: &Object<'py>, name: &str) -> PyResult<Self> {
+        let scalar = if let Ok(float) = object.cast::<PyFloat>() {
+            Some(float.value().into())
+        } else if let Ok(integer) = object.cast::<PyInt>() {
+            Some(
+                integer
+                    .extract::<i64>()
+                    .map_or_else(|_| wide_integer(integer), |integer| Ok(integer.into()))?,
+            )
+        } else {
+            numpy::scalar(object)?
+        };
+        scalar.map_or_else(
+            || Array::read(object, name).map(Self::Array),
+            |scalar| Ok(Self::Scalar(scalar)),
+        )
+    }
+
+    fn array(&self) -> Option<&Array<'py>> {
+        if let Self::Array(array) = self { Some(array) } else { None }
+    }
+
+    fn operand(&self) -> Operand<'_> {
+        match self {
+            Self::Array(array) => Operand::Array(array.view()),
+            Self::Scalar(scalar) => Operand::Scalar(*scalar),
+        }
+    }
+}
+
+fn wide_integer(integer: &Bound<'_, PyInt>) -> PyResult<Scalar> {
+    let len = integer.call_method0("bit_length")?.extract::<usize>()?.div_ceil(8);
+    let magnitude: Vec<u8> = integer.abs()?.call_method1("to_bytes", (len, "little"))?.extract()?;
+    Ok(Scalar::from_integer(integer.lt(0)?, &magnitude))
+}
+
+/// Applies what `make` builds from the other `arguments` to the first. Only a cast has a `dtype`.
+fn apply<'py, const N: usize>(
+    arguments: [(&str, &Object<'py>); N],
+    dtype: Option<DType>,
+    out: Option<Object<'py>>,
+    make: impl FnOnce([Operand<'_>; N]) -> (Operand<'_>, Elementwise<'_>),
+) -> PyResult<Object<'py>> {
+    let mut read = smallvec::SmallVec::<[_; 3]>::new();
+    for (name, object) in arguments {
+        read.push(Argument::read(object, name)?);
+    }
+    if read.iter().all(|argument| argument.array().is_none()) {
+        // NumPy makes an array of the one that has a type, or else of a float, or else of the first.
+        let rank = |object: &Object| {
+            (object.hasattr("dtype").unwrap_or(false), object.is_instance_of::<PyFloat>())
+        };
+        let chosen = (0..N).rev().max_by_key(|&index| rank(arguments[index].1)).unwrap_or(0);
+        read[chosen] = Argument::Array(Array::read(arguments[chosen].1, arguments[chosen].0)?);
+    }
+
+    let arrays = || {
+        read.iter()
+            .zip(arguments)
+            .filter_map(|(argument, (name, _))| Some((name, argument.array()?)))
+    };
+    let shape = broadcast_shapes(arrays().map(|(_, array)| array.shape())).map_err(|_| {
+        let shapes: Vec<_> = arrays()
+            .map(|(name, array)| format!("{name} has shape {}", tuple(array.shape())))
+            .collect();
+        PyValueError::new_err(format!("{}, and those do not broadcast to one", shapes.join(", ")))
+    })?;
+    let shape = shape.as_ref();
+    // The result follows the first array that has its shape.
+    let (_, like) =
+        arrays().min_by_key(|(_, array)| array.shape() != shape).expect("one is an array");
+    arrays().try_for_each(|(name, array)| like.check_same_kind(array, name))?;
+
+    let (x, operation) = make(std::array::from_fn(|index| read[index].operand()));
+    let result_type = operation.output(like.dtype()).or(dtype).expect("a cast has a dtype");
+    let output = Output::new(like, shape, None, out, |_| Ok(result_type))?;
+    let mut result = output.array.view_mut()?;
+    call::run(like, output.array.memory.layout.len(), move |device| {
+        device.elementwise(&operation, &x, &mut result)
+    })?;
+    output.finish(like)
+}
+
+macro_rules! binary {
+    ($($(#[$doc:meta])* $name:ident $variant:ident)*) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (a, b, *, out=None))]
+        pub fn $name<'py>(a: &Object<'py>, b: &Object<'py>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+            apply([("a", a), ("b", b)], None, out, |[a, b]| (a, Elementwise::$variant(b)))
+        }
+    )*};
+}
+
+binary! {
+    /// The lesser of each pair of elements. NaN wins, and -0 is less than +0.
+    minimum Minimum
+    /// The greater of each pair of elements. NaN wins, and +0 is greater than -0.
+    maximum Maximum
+    /// The lesser of each pair of elements, ignoring a NaN. -0 is less than +0.
+    fmin Fmin
+    /// The greater of each pair of elements, ignoring a NaN. +0 is greater than -0.
+    fmax Fmax
+}
+
+macro_rules! unary {
+    ($($(#[$doc:meta])* $name:ident $operation:expr;)*) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, *, out=None))]
+        pub fn $name<'py>(x: &Object<'py>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+            apply([("x", x)], None, out, |[x]| (x, $operation))
+        }
+    )*};
+}
+
+unary! {
+    /// `clamp(x, 0)`, so -0 gives +0.
+    relu Elementwise::relu();
+    /// `clamp(x, 0, 6)`.
+    relu6 Elementwise::relu6();
+    /// Whether each element is -0.
+    is_negative_zero Elementwise::IsNegativeZero;
+    /// `x` with +0 for each -0. All other bits are kept.
+    remove_negative_zero Elementwise::RemoveNegativeZero;
+}
+
+/// `minimum(maximum(x, min), max)`, skipping a bound that is None. NaN wins.
+#[pyfunction]
+#[pyo3(signature = (x, min=None, max=None, *, out=None))]
+pub fn clamp<'py>(
+    x: &Object<'py>,
+    min: Option<&Object<'py>>,
+    max: Option<&Object<'py>>,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    match (min, max) {
+        (Some(min), Some(max)) => {
+            apply([("x", x), ("min", min), ("max", max)], None, out, |[x, min, max]| {
+                (x, Elementwise::Clamp([Some(min), Some(max)]))
+            })
+        }
+        (Some(min), None) => apply([("x", x), ("min", min)], None, out, |[x, min]| {
+            (x, Elementwise::Clamp([Some(min), None]))
+        }),
+        (None, Some(max)) => apply([("x", x), ("max", max)], None, out, |[x, max]| {
+            (x, Elementwise::Clamp([None, Some(max)]))
+        }),
+        (None, None) => apply([("x", x)], None, out, |[x]| (x, Elementwise::Clamp([None, None]))),
+    }
+}
+
+/// Another name for `clamp`.
+#[pyfunction]
+#[pyo3(signature = (x, min=None, max=None, *, out=None))]
+pub fn clip<'py>(
+    x: &Object<'py>,
+    min: Option<&Object<'py>>,
+    max: Option<&Object<'py>>,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    clamp(x, min, max, out)
+}
+
+/// `fmax(fmin(x, max), min)`: a NaN bound is ignored, and a NaN in `x` becomes `max`.
+#[pyfunction]
+#[pyo3(signature = (x, min, max, *, out=None))]
+pub fn fclamp<'py>(
+    x: &Object<'py>,
+    min: &Object<'py>,
+    max: &Object<'py>,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    apply([("x", x), ("min", min), ("max", max)], None, out, |[x, min, max]| {
+        (x, Elementwise::Fclamp([min, max]))
+    })
+}
+
+/// `clamp(x, min_val, max_val)`.
+#[pyfunction]
+#[pyo3(signature = (x, min_val=None, max_val=None, *, out=None), text_signature = "(x, min_val=-1, max_val=1, *, out=None)")]
+pub fn hardtanh<'py>(
+    x: &Object<'py>,
+    min_val: Option<Object<'py>>,
+    max_val: Option<Object<'py>>,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let or = |given: Option<Object<'py>>, default: i32| {
+        given.unwrap_or_else(|| PyInt::new(x.py(), default).into_any())
+    };
+    clamp(x, Some(&or(min_val, -1)), Some(&or(max_val, 1)), out)
+}
+
+/// Each element, rounded once to the float type `dtype`.
+///
+/// Overflow gives infinity, or NaN in a type without it. With `saturate`, and always in FP6 and
+/// FP4, it gives the largest finite value. NaN to FP6 or FP4 is an error unless `saturate` is set.
+#[pyfunction]
+#[pyo3(signature = (x, dtype, saturate=false, *, out=None))]
+pub fn cast<'py>(
+    x: &Object<'py>,
+    dtype: &Object<'py>,
+    saturate: bool,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let dtype = dtypes::parse(dtype)?;
+    if dtype.format().is_none() {
+        return Err(PyTypeError::new_err(format!(
+            "dtype is {dtype}, and cast gives only float types"
+        )));
+    }
+    let overflow = if saturate { Overflow::Saturate } else { Overflow::NonFinite };
+    apply([("x", x)], Some(dtype), out, |[x]| (x, Elementwise::Cast(overflow)))
+}

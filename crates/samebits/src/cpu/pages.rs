@@ -1,0 +1,19 @@
+//! Advice to the system about new memory.
+
+/// Asks for huge pages under the `bytes` bytes at `start`, which are about to be written for the
+/// first time. Faulting small pages in can take several times as long as the work. No contents change.
+#[inline]
+pub fn prefer_huge_pages(start: *const u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    #[cfg(target_os = "linux")]
+    if bytes >= 2 * HUGE_PAGE {
+        let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+        let (first, len) = (
+            start.wrapping_add(skipped).cast_mut().cast(),
+            (bytes - skipped) / HUGE_PAGE * HUGE_PAGE,
+        );
+        // SAFETY: this advice is harmless for any range, and a refusal only costs time.
+        unsafe { libc::madvise(first, len, libc::MADV_HUGEPAGE) };
+    }
+    let _ = (start, bytes, HUGE_PAGE);
+}
