@@ -67,10 +67,13 @@ def _like(peer: Callable[[Tensor], Tensor], ours: Callable[[Any], Any], **others
 
 
 def _cast(dtype: str) -> Operation:
+    def call(x: Any) -> Any:
+        return sb.cast(x, dtype)
+
+    # PyTorch rounds twice from 64 bits, so it cannot be the check.
     target = getattr(torch, dtype)
-    return _like(
-        lambda x: x.to(target), lambda x: sb.cast(x, dtype), numpy=lambda x: x.astype(dtype)
-    )
+    peers = {"torch": lambda x: x.to(target), "numpy": lambda x: x.astype(dtype)}
+    return Operation(call, lambda x, result: _same_on_the_cpu(call, x, result), peers)
 
 
 def _same_on_the_cpu(call: Callable[[Tensor], Any], x: Tensor, result: Any) -> bool:
@@ -80,7 +83,10 @@ def _same_on_the_cpu(call: Callable[[Tensor], Any], x: Tensor, result: Any) -> b
     expected = call(x.cpu())
     sb.set_simd(simd)
     pairs = zip(tensors(expected), tensors(result), strict=True)
-    return all(torch.equal(theirs, ours.cpu()) for theirs, ours in pairs)
+    return all(
+        torch.equal(theirs.view(torch.uint8), ours.cpu().view(torch.uint8))
+        for theirs, ours in pairs
+    )
 
 
 def tensors(value: Any) -> list[Tensor]:

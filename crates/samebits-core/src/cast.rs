@@ -48,25 +48,41 @@ impl Cast {
         }
     }
 
-    /// Calls `body` with the kind of the `In` elements as a constant, so that a loop in it is
-    /// compiled for each kind.
+    /// Calls `body` with the kind of input and the way of rounding as constants, so that a loop in it
+    /// is compiled for each. The words must have the sizes of the two types.
     #[inline(always)]
-    pub fn specialize<In: Word, R>(&self, body: impl FnOnce(Self) -> R) -> R {
+    pub fn specialize<In: Word, Out: Word, R>(&self, body: impl FnOnce(Self) -> R) -> R {
+        self.specialize_output::<Out, R>(
+            #[inline(always)]
+            |cast| cast.specialize_input::<In, R>(body),
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn specialize_output<Out: Word, R>(&self, body: impl FnOnce(Self) -> R) -> R {
+        if Out::BITS > 16 {
+            return body(*self);
+        }
+        self.narrower.specialize(
+            #[inline(always)]
+            |narrower| body(Self { narrower, ..*self }),
+        )
+    }
+
+    #[inline(always)]
+    fn specialize_input<In: Word, R>(&self, body: impl FnOnce(Self) -> R) -> R {
         match self.source {
             Source::Signed => body(Self { source: Source::Signed, ..*self }),
             Source::Unsigned => body(Self { source: Source::Unsigned, ..*self }),
             Source::Bool if In::BITS == 8 => body(Self { source: Source::Bool, ..*self }),
-            _ => self.specialize_float::<In, R>(body),
-        }
-    }
-
-    /// Like [`Cast::specialize`], for an input that is known to be a float.
-    #[inline(always)]
-    pub fn specialize_float<In: Word, R>(&self, body: impl FnOnce(Self) -> R) -> R {
-        match self.source {
             Source::Bf16 if In::BITS == 16 => body(Self { source: Source::Bf16, ..*self }),
             _ => body(Self { source: Source::Float, ..*self }),
         }
+    }
+
+    /// Whether an input that is too large becomes the largest finite value.
+    pub fn saturates(&self, output: Format) -> bool {
+        self.limit == output.max_finite()
     }
 
     /// The result's code. The words must have the sizes of the two types.
@@ -99,7 +115,7 @@ impl Cast {
 
     /// The input, rounded to nearest.
     #[inline(always)]
-    pub fn to_f32<In: Word>(&self, code: In) -> f32 {
+    fn to_f32<In: Word>(self, code: In) -> f32 {
         let (wide, signed) = (code.extend(), sign_extend(code));
         match (self.source, In::BITS) {
             (Source::Float, 64) => f64::from_bits(wide) as f32,

@@ -38,40 +38,55 @@ impl Dequantizer {
         codes
     }
 
+    /// The value of an element's `code`.
+    #[inline(always)]
+    pub fn element(&self, code: u8) -> f32 {
+        self.element.widen(code.into())
+    }
+
     /// The output codes for a block of `LEN` element `codes`: MX or NVFP4 as `LEN` says. Only NVFP4
-    /// uses `tensor_scale`.
+    /// uses `tensor_scale`. `element` gives what [`Dequantizer::element`] does, in the quickest way.
     #[inline(always)]
     pub fn block<Out: Word, const LEN: usize>(
         &self,
         codes: &[u8; LEN],
         scale: u8,
         tensor_scale: f32,
+        element: impl Fn(u8) -> f32,
     ) -> [Out; LEN] {
+        let mut elements = [0.0; LEN];
+        for (value, &code) in elements.iter_mut().zip(codes) {
+            *value = element(code);
+        }
         if LEN != BlockFormat::MX_LEN {
             let scale = f64::from(Widener::new(Format::E4M3FN).widen(scale.into()))
                 * f64::from(tensor_scale);
-            return self.scaled(codes, scale);
+            return self.scaled(&elements, scale);
         }
         // In `f32` an MX product is exact, or overflows as it does in every type but `f64`.
         let scale = Widener::new(Format::E8M0FNU).widen(scale.into());
         if Out::BITS == 64 {
-            self.scaled(codes, f64::from(scale))
+            self.scaled(&elements, f64::from(scale))
         } else {
-            self.scaled(codes, scale)
+            self.scaled(&elements, scale)
         }
     }
 
     #[inline(always)]
     fn scaled<L: Lane, Out: Word, const LEN: usize>(
         &self,
-        codes: &[u8; LEN],
+        elements: &[f32; LEN],
         scale: L,
     ) -> [Out; LEN] {
         let mut results = [Out::ZERO; LEN];
-        for (result, &code) in results.iter_mut().zip(codes) {
-            *result =
-                self.output.of_float((L::from(self.element.widen(code.into())) * scale).bits());
-        }
+        self.output.specialize_output::<Out, _>(
+            #[inline(always)]
+            |output| {
+                for (result, &element) in results.iter_mut().zip(elements) {
+                    *result = output.of_float((L::from(element) * scale).bits());
+                }
+            },
+        );
         results
     }
 }

@@ -1,17 +1,19 @@
 //! One block's scale and element codes.
 
 use super::{BlockFormat, Lane, ScaleRounding, TensorScale};
-use crate::{Cast, Encoding, Format, Narrower, Overflow, Widener, Word};
+use crate::{Format, Narrower, Overflow, Widener, Word};
 
 /// Quantizes blocks of one input type. Pad a short block with zeros.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Quantizer {
-    input: Cast,
+    /// For input of one byte.
+    input: Widener,
     element: Narrower,
     largest_element: f32,
     top_exponent: i32,
     ceil: bool,
+    is_f16: bool,
     packed: bool,
 }
 
@@ -20,11 +22,12 @@ impl Quantizer {
     pub fn new(input: Format, format: BlockFormat, rounding: ScaleRounding) -> Self {
         let element = format.element();
         Self {
-            input: Cast::new(Encoding::Float(input), Format::F32, Overflow::NonFinite),
+            input: Widener::new(if input.bits() <= 8 { input } else { element }),
             element: Narrower::new(element, Overflow::Saturate),
             largest_element: Widener::new(element).widen(element.max_finite() as u32),
             top_exponent: element.max_exponent(),
             ceil: rounding == ScaleRounding::Ceil,
+            is_f16: input == Format::F16,
             packed: format.is_packed(),
         }
     }
@@ -44,12 +47,13 @@ impl Quantizer {
     }
 
     /// The scale's code and the elements' codes, for a block of `LEN` input `codes`: MX or NVFP4 as
-    /// `LEN` says. Only NVFP4 uses `tensor_scale`.
+    /// `LEN` says. Only NVFP4 uses `tensor_scale`. `widen_f16` is the hardware's way to read `f16`.
     #[inline(always)]
     pub fn block<In: Word, const LEN: usize>(
         &self,
         codes: &[In; LEN],
         tensor_scale: &TensorScale,
+        widen_f16: impl FnOnce(&[In; LEN], &mut [f32; LEN]),
     ) -> (u8, [u8; LEN]) {
         if In::BITS == 64 {
             return self.of_values(
@@ -58,10 +62,18 @@ impl Quantizer {
             );
         }
         let mut values = [0.0; LEN];
-        self.input.specialize_float::<In, _>(
-            #[inline(always)]
-            |input| (0..LEN).for_each(|index| values[index] = input.to_f32(codes[index])),
-        );
+        if In::BITS == 16 && self.is_f16 {
+            widen_f16(codes, &mut values);
+        } else {
+            for index in 0..LEN {
+                let code = codes[index].extend() as u32;
+                values[index] = if In::BITS == 8 {
+                    self.input.widen(code)
+                } else {
+                    f32::from_bits(code << (32 - In::BITS.min(32)))
+                };
+            }
+        }
         self.of_values(&values, tensor_scale)
     }
 
@@ -71,8 +83,10 @@ impl Quantizer {
         values: &[L; LEN],
         tensor_scale: &TensorScale,
     ) -> (u8, [u8; LEN]) {
-        let largest =
-            values.iter().fold(L::Bits::ZERO, |largest, value| largest.max(value.magnitude_bits()));
+        let mut largest = L::Bits::ZERO;
+        for value in values {
+            largest = largest.max(value.magnitude_bits());
+        }
         let is_mx = LEN == BlockFormat::MX_LEN;
         let mut codes = [0; LEN];
         if largest.extend() > L::FORMAT.max_finite() {
@@ -83,19 +97,22 @@ impl Quantizer {
         }
         let magnitude = |index: usize| L::with_bits(values[index].magnitude_bits());
         if is_mx {
-            let exponent = self.mx_exponent(L::with_bits(largest));
+            let (exponent, element) =
+                (self.mx_exponent(L::with_bits(largest)), self.element.for_short_exponent());
             for (index, code) in codes.iter_mut().enumerate() {
                 let scaled = (magnitude(index) * L::power_of_two(-exponent)).to_odd_f32();
-                *code = (self.element.narrow_magnitude(scaled)
-                    | self.element.sign(values[index].top_bits())) as u8;
+                *code = (element.narrow_magnitude(scaled) | element.sign(values[index].top_bits()))
+                    as u8;
             }
             return ((exponent + Format::E8M0FNU.bias) as u8, codes);
         }
         let (scale_code, scale) = self.nvfp4_scale(L::with_bits(largest), tensor_scale);
-        let (element, inverse) =
-            (const { Narrower::new(Format::E2M1FN, Overflow::Saturate) }, 1.0 / scale);
+        let (element, divisor) = (
+            const { Narrower::new(Format::E2M1FN, Overflow::Saturate) },
+            tensor_scale.times(scale),
+        );
         for (index, code) in codes.iter_mut().enumerate() {
-            let quotient = tensor_scale.divide::<L, 3>(magnitude(index), scale, inverse);
+            let quotient = divisor.divide::<L, 3>(magnitude(index));
             *code =
                 (element.narrow_magnitude(quotient) | element.sign(values[index].top_bits())) as u8;
         }
@@ -118,7 +135,7 @@ impl Quantizer {
             const { Narrower::new(Format::E4M3FN, Overflow::Saturate) },
             Widener::new(Format::E4M3FN),
         );
-        let ideal = tensor_scale.divide::<L, 5>(largest, 6.0, 1.0 / 6.0);
+        let ideal = tensor_scale.times(6.0).divide::<L, 5>(largest);
         let nearest = narrower.narrow_magnitude(ideal);
         let code = (nearest + u32::from(self.ceil & (widener.widen(nearest) < ideal)))
             .clamp(1, Format::E4M3FN.max_finite() as u32);

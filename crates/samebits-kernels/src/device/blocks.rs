@@ -2,7 +2,7 @@
 
 use samebits_core::{BlockFormat, Dequantizer, Quantizer, TensorScale, Word};
 
-use super::memory::{Packet, load_unaligned, store_unaligned};
+use super::memory::{Packet, Shared, load_unaligned, store_unaligned};
 use super::{grid, hardware};
 use crate::launch::PACKET_BYTES;
 use crate::launch::blocks::{BLOCK, Blocks, Rows};
@@ -12,20 +12,24 @@ use crate::launch::blocks::{BLOCK, Blocks, Rows};
 struct Run {
     address: u64,
     step: i64,
-    len: usize,
+    len: u32,
 }
 
 impl Run {
+    /// The address of the next element, if there is one. Stepping, unlike multiplying, gives the
+    /// compiler nothing to work out ahead and keep in registers that the quick way needs.
     #[inline(always)]
-    fn element(self, index: usize) -> u64 {
-        self.address.wrapping_add_signed(index as i64 * self.step)
+    fn next(&mut self, index: usize) -> Option<u64> {
+        let address = self.address;
+        self.address = address.wrapping_add_signed(self.step);
+        ((index as u32) < self.len).then_some(address)
     }
 
     /// The elements that one access can move, if the run is `count` adjacent and aligned ones.
     #[inline(always)]
     fn lanes<W: Word>(self, count: usize) -> Option<usize> {
         let lanes = count.min(PACKET_BYTES / W::BYTES);
-        (self.len == count
+        (self.len == count as u32
             && self.step == W::BYTES as i64
             && self.address.is_multiple_of((lanes * W::BYTES) as u64))
         .then_some(lanes)
@@ -36,26 +40,35 @@ impl Run {
         (self.address | self.step as u64).is_multiple_of(W::BYTES as u64)
     }
 
-    /// Fills `codes` with the run and then zeros.
+    /// The first `count` elements are the run and then zeros.
     #[inline(always)]
-    fn read<W: Word>(self, codes: &mut [W]) {
-        if let Some(lanes) = self.lanes::<W>(codes.len()) {
-            for part in 0..codes.len() / lanes {
-                let packet =
+    fn read<W: Word, const LEN: usize>(self, count: usize) -> [W; LEN] {
+        // The three ways meet as whole packets, so that the quick one has nothing to take apart.
+        let (mut packets, lanes) = ([Packet([0; 4]); LEN], count.min(PACKET_BYTES / W::BYTES));
+        let used = &mut packets[..count / lanes];
+        if self.lanes::<W>(count).is_some() {
+            for (part, packet) in used.iter_mut().enumerate() {
+                *packet =
                     Packet::load(self.address + (part * PACKET_BYTES) as u64, lanes * W::BYTES);
-                (0..lanes).for_each(|lane| codes[part * lanes + lane] = packet.lane(lane));
             }
         } else if self.is_aligned::<W>() {
-            self.read_each(codes, hardware::load);
+            self.read_each(used, lanes, hardware::load::<W>);
         } else {
-            self.read_each(codes, load_unaligned);
+            self.read_each(used, lanes, load_unaligned::<W>);
         }
+        let mut codes = [W::ZERO; LEN];
+        for (index, code) in codes.iter_mut().enumerate() {
+            *code = packets[index / lanes].lane(index % lanes);
+        }
+        codes
     }
 
     #[inline(always)]
-    fn read_each<W: Word>(self, codes: &mut [W], load: impl Fn(u64) -> W) {
-        for (index, code) in codes.iter_mut().enumerate() {
-            *code = if index < self.len { load(self.element(index)) } else { W::ZERO };
+    fn read_each<W: Word>(mut self, packets: &mut [Packet], lanes: usize, load: impl Fn(u64) -> W) {
+        for (part, packet) in packets.iter_mut().enumerate() {
+            *packet = Packet::from_lanes(lanes, |lane| {
+                self.next(part * lanes + lane).map_or(W::ZERO, &load)
+            });
         }
     }
 
@@ -77,10 +90,10 @@ impl Run {
     }
 
     #[inline(always)]
-    fn write_each<W: Word>(self, codes: &[W], store: impl Fn(u64, W)) {
+    fn write_each<W: Word>(mut self, codes: &[W], store: impl Fn(u64, W)) {
         for (index, &code) in codes.iter().enumerate() {
-            if index < self.len {
-                store(self.element(index), code);
+            if let Some(address) = self.next(index) {
+                store(address, code);
             }
         }
     }
@@ -96,7 +109,7 @@ fn for_each_block<Operation, const LEN: usize>(
     for index in grid::share(blocks.strands.count(), BLOCK.threads) {
         let strand = blocks.strands.get(index);
         if strand.has(0) {
-            let len = (blocks.row_len - strand.offset(0, 3)).min(LEN as i64) as usize;
+            let len = (blocks.row_len - strand.offset(0, 3)).min(LEN as i64) as u32;
             let run = |rows: Rows, array, len| Run {
                 address: rows.address.wrapping_add_signed(strand.offset(0, array)),
                 step: rows.step,
@@ -131,9 +144,16 @@ pub fn quantize<In: Word, const LEN: usize>(blocks: &Blocks<Quantizer>) {
         packed,
         #[inline(always)]
         |values, data, scale_address| {
-            let mut codes = [In::ZERO; LEN];
-            values.read(&mut codes);
-            let (scale, bytes) = quantizer.block(&codes, &tensor_scale);
+            let (scale, bytes) = quantizer.block::<In, LEN>(
+                &values.read(LEN),
+                &tensor_scale,
+                #[inline(always)]
+                |codes, values| {
+                    for (value, code) in values.iter_mut().zip(codes) {
+                        *value = hardware::widen_f16(code.extend() as u16);
+                    }
+                },
+            );
             hardware::store(scale_address, scale);
             if packed {
                 data.write(&Quantizer::pack(&bytes)[..LEN / 2])
@@ -147,20 +167,23 @@ pub fn quantize<In: Word, const LEN: usize>(blocks: &Blocks<Quantizer>) {
 #[inline(always)]
 pub fn dequantize<Out: Word, const LEN: usize>(blocks: &Blocks<Dequantizer>) {
     let (dequantizer, tensor_scale) = (blocks.operation, tensor_scale::<_, LEN>(blocks));
-    let packed = dequantizer.is_packed::<LEN>();
+    let (packed, elements) = (dequantizer.is_packed::<LEN>(), Shared::<u32>::at(0));
+    for round in 0..256 / BLOCK.threads {
+        let code = round * BLOCK.threads + hardware::thread_index();
+        elements.set(code, dequantizer.element(code as u8).to_bits());
+    }
+    hardware::sync_block();
     for_each_block::<_, LEN>(
         blocks,
         packed,
         #[inline(always)]
         |values, data, scale_address| {
-            let (scale, mut bytes) = (hardware::load(scale_address), [0; LEN]);
-            if packed {
-                data.read(&mut bytes[..LEN / 2]);
-                bytes = Dequantizer::unpack(&bytes);
-            } else {
-                data.read(&mut bytes);
-            }
-            values.write(&dequantizer.block::<Out, LEN>(&bytes, scale, tensor_scale));
+            let scale = hardware::load(scale_address);
+            let bytes =
+                if packed { Dequantizer::unpack(&data.read(LEN / 2)) } else { data.read(LEN) };
+            values.write(&dequantizer.block::<Out, LEN>(&bytes, scale, tensor_scale, |code| {
+                f32::from_bits(elements.get(code.into()))
+            }));
         },
     );
 }

@@ -37,7 +37,8 @@ pub struct Blocks<Operation> {
     pub strands: Strands<4>,
 }
 
-pub(crate) const BLOCK: Block = Block { threads: 128, loads: 1, shared_bytes: 0 };
+/// Dequantizing keeps the value of each element code in shared memory.
+pub(crate) const BLOCK: Block = Block { threads: 128, loads: 1, shared_bytes: 256 * 4 };
 
 macro_rules! by_width {
     ($name:literal, $operation:ty, $body:ident, $len:literal) => {

@@ -128,9 +128,11 @@ pub(crate) const F32_LIMBS: u32 = 256 / 32 + 1;
 /// As for `f32`, and one more because a value spans two.
 pub(crate) const F64_LIMBS: u32 = 2048 / 32 + 2;
 pub(crate) const INTEGER_LIMBS: u32 = 3;
+pub(crate) const TABLE_COPIES: u32 = 16;
 
 pub(crate) const F32_BLOCK: Block = block(256, 4, F32_LIMBS, 0);
-pub(crate) const NARROW_BLOCK: Block = block(F32_BLOCK.threads, 4, F32_LIMBS, 256 * 4);
+pub(crate) const NARROW_BLOCK: Block =
+    block(F32_BLOCK.threads, 4, F32_LIMBS, 256 * 4 * TABLE_COPIES);
 /// Few threads fit beside this many limbs, so each keeps more loads in flight.
 pub(crate) const F64_BLOCK: Block = block(64, 8, F64_LIMBS, 0);
 pub(crate) const INTEGER_BLOCK: Block = block(256, 4, INTEGER_LIMBS, 0);

@@ -94,8 +94,11 @@ impl<const N: usize> Strands<N> {
         };
         for position in 0..self.len.min(MAX_AXES) {
             let Axis { size, reciprocal, strides } = self.axes[position];
-            let quotient = ((u128::from(index) * u128::from(reciprocal)) >> 64) as u64
-                >> ((size - 1) | 1).ilog2();
+            let mut quotient = 0;
+            if position + 1 < self.len {
+                quotient = ((u128::from(index) * u128::from(reciprocal)) >> 64) as u64
+                    >> ((size - 1) | 1).ilog2();
+            }
             let coordinate = index - quotient * size;
             strand.offsets = core::array::from_fn(|n| {
                 strand.offsets[n].wrapping_add(strides[n].wrapping_mul(coordinate as i64))

@@ -116,9 +116,9 @@ impl DLPackArray {
                 CudaStreamRequest::Pointer(consumer) => Some(consumer),
             };
             if let Some(consumer) = consumer {
-                // SAFETY: DLPack has the consumer pass a live stream.
                 queue(ordinal, stream)?
                     .record()
+                    // SAFETY: DLPack has the consumer pass a live stream.
                     .and_then(|event| unsafe { event.order_before(consumer as _) })
                     .or_raise()?;
             }

@@ -152,8 +152,12 @@ impl Torch {
             )
         })??;
         // A tensor without storage, such as a functionalized one, counts its offset from null.
-        let offset: usize = tensor.call_method0(intern!(py, "storage_offset"))?.extract()?;
-        if memory.address == offset * dtype.size() && !memory.layout.is_empty() {
+        // No offset reaches a terabyte, and most real addresses do, which saves asking.
+        let offset = || tensor.call_method0(intern!(py, "storage_offset"))?.extract::<usize>();
+        if memory.address < 1 << 40
+            && memory.address == offset()? * dtype.size()
+            && !memory.layout.is_empty()
+        {
             return Err(PyTypeError::new_err(format!("{argument} has elements but no memory")));
         }
         Ok(Array::new(tensor, self, memory))

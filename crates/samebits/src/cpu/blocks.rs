@@ -6,7 +6,7 @@ use fearless_simd::dispatch;
 use samebits_core::{BlockFormat, Dequantizer, Quantizer, TensorScale, Word};
 
 use super::memory::{self, with_word};
-use super::{Cpu, pieces};
+use super::{Cpu, f16c, pieces};
 use crate::quantize::{BlocksPlan, Direction};
 use crate::walk::advance;
 
@@ -34,22 +34,20 @@ unsafe fn run_blocks<W: Word, const LEN: usize>(cpu: Cpu, plan: &BlocksPlan) {
     let (level, divisor) = (cpu.simd().level(), TensorScale::new(tensor_scale));
     let run_of_blocks = |first: [usize; 4], count: usize| {
         // SAFETY: as the caller promises; the walk gives each block's addresses once.
-        dispatch!(level, _ => unsafe {
-            let (strides, [value_step, data_step], row_len) = (plan.walk.inner.strides, plan.steps, plan.row_len);
-            let blocks = (0..count).map(|block| advance(first, strides, block)).map(|[values, data, scale, column]| {
-                let len = LEN.min(row_len - column);
-                (Run { address: values, step: value_step, len }, Run { address: data, step: data_step, len }, scale)
-            });
+        dispatch!(level, simd => unsafe {
             match plan.direction {
-                Direction::Quantize(quantizer) => for (values, data, scale_address) in blocks {
-                    let (scale, codes) = quantizer.block(&values.read::<W, LEN>(LEN), &divisor);
+                Direction::Quantize(quantizer) => for_each_block::<W, LEN>(plan, first, count, #[inline(always)] |values, data, scale_address| {
+                    let (scale, codes) = quantizer.block(&values.read::<W, LEN>(), &divisor, #[inline(always)] |codes, values| {
+                        f16c::widen(simd, memory::bytes(codes.as_ptr().expose_provenance(), size_of_val(codes)), values);
+                    });
                     memory::store(scale_address, 1, scale.into());
-                    if quantizer.is_packed::<LEN>() { data.packed().write(&Quantizer::pack(&codes)[..LEN / 2]) } else { data.write(&codes) }
-                },
-                Direction::Dequantize(dequantizer) => for (values, data, scale_address) in blocks {
-                    let codes = if dequantizer.is_packed::<LEN>() { Dequantizer::unpack(&data.packed().read(LEN / 2)) } else { data.read(LEN) };
-                    values.write(&dequantizer.block::<W, LEN>(&codes, memory::load(scale_address, 1) as u8, tensor_scale));
-                },
+                    if quantizer.is_packed::<LEN>() { data.packed().write(&Quantizer::pack(&codes)) } else { data.write(&codes) }
+                }),
+                Direction::Dequantize(dequantizer) => for_each_block::<W, LEN>(plan, first, count, #[inline(always)] |values, data, scale_address| {
+                    let codes = if dequantizer.is_packed::<LEN>() { Dequantizer::unpack(&data.packed().read()) } else { data.read() };
+                    let scale = memory::load(scale_address, 1) as u8;
+                    values.write(&dequantizer.block::<W, LEN>(&codes, scale, tensor_scale, |code| dequantizer.element(code)));
+                }),
             }
         });
     };
@@ -57,6 +55,34 @@ unsafe fn run_blocks<W: Word, const LEN: usize>(cpu: Cpu, plan: &BlocksPlan) {
     pieces::for_each(cpu, plan.walk.len(), 16 * LEN, |blocks| {
         plan.walk.for_each_run(blocks, run_of_blocks)
     });
+}
+
+/// Calls `each(values, data, scale's address)` for `count` blocks along the plan's inner axis.
+#[inline(always)]
+fn for_each_block<W: Word, const LEN: usize>(
+    plan: &BlocksPlan,
+    first: [usize; 4],
+    count: usize,
+    each: impl Fn(Run, Run, usize),
+) {
+    let (strides, steps, row_len, adjacent) =
+        (plan.walk.inner.strides, plan.steps, plan.row_len, [W::BYTES as isize, 1]);
+    for [values, data, scale, column] in (0..count).map(|block| advance(first, strides, block)) {
+        let runs = |steps: [isize; 2], len| {
+            (
+                Run { address: values, step: steps[0], len },
+                Run { address: data, step: steps[1], len },
+            )
+        };
+        // With constant steps and length, the usual block stays in SIMD registers throughout.
+        if steps == adjacent && row_len - column >= LEN {
+            let (values, data) = runs(adjacent, LEN);
+            each(values, data, scale);
+        } else {
+            let (values, data) = runs(steps, LEN.min(row_len - column));
+            each(values, data, scale);
+        }
+    }
 }
 
 /// Some elements of one row.
@@ -73,34 +99,24 @@ impl Run {
         Self { len: self.len.div_ceil(2), ..self }
     }
 
-    /// The run and then zeros. A full run has `full` elements.
+    /// The run and then zeros.
     ///
     /// # Safety
     ///
     /// The run must be readable, and `LEN` long at most.
     #[inline(always)]
-    unsafe fn read<W: Word, const LEN: usize>(self, full: usize) -> [W; LEN] {
-        let (mut codes, source) = ([W::ZERO; LEN], with_exposed_provenance(self.address));
+    unsafe fn read<W: Word, const LEN: usize>(self) -> [W; LEN] {
+        let mut codes = [W::ZERO; LEN];
         // SAFETY: as the caller promises.
         unsafe {
-            if (self.len, self.step) == (full, W::BYTES as isize) {
-                memory::copy_strided(
-                    source,
-                    W::BYTES as isize,
-                    codes.as_mut_ptr(),
-                    W::BYTES as isize,
-                    full,
-                );
-            } else {
-                memory::copy_strided(
-                    source,
-                    self.step,
-                    codes.as_mut_ptr(),
-                    W::BYTES as isize,
-                    self.len,
-                );
-            }
-        }
+            memory::copy_strided(
+                with_exposed_provenance(self.address),
+                self.step,
+                codes.as_mut_ptr(),
+                W::BYTES as isize,
+                self.len,
+            )
+        };
         codes
     }
 
@@ -109,14 +125,15 @@ impl Run {
     /// The run must be writable, and no longer than `codes`.
     #[inline(always)]
     unsafe fn write<W: Word>(self, codes: &[W]) {
-        let (target, size) = (with_exposed_provenance_mut(self.address), W::BYTES as isize);
         // SAFETY: as the caller promises.
         unsafe {
-            if (self.len, self.step) == (codes.len(), size) {
-                memory::copy_strided(codes.as_ptr(), size, target, size, codes.len());
-            } else {
-                memory::copy_strided(codes.as_ptr(), size, target, self.step, self.len);
-            }
-        }
+            memory::copy_strided(
+                codes.as_ptr(),
+                W::BYTES as isize,
+                with_exposed_provenance_mut(self.address),
+                self.step,
+                self.len,
+            )
+        };
     }
 }

@@ -6,10 +6,10 @@ use fearless_simd::{Level, dispatch};
 use samebits_core::{FixedBounds, Order, Pick, Rule, Word};
 
 use super::memory::{self, Buffer, with_word};
-use super::{Cpu, pieces, reduce};
+use super::{Cpu, f16c, pieces, reduce};
 use crate::elementwise::{MapOperation, MapPlan};
 use crate::walk::Walk;
-use crate::{Error, Place, Result};
+use crate::{DType, Error, Format, Place, Result};
 
 /// # Safety
 ///
@@ -121,7 +121,22 @@ fn apply(
     inputs: [&[u8]; 3],
     out: &mut [MaybeUninit<u8>],
 ) {
-    let ([x, a, b], encoding) = (inputs, plan.input.encoding());
+    let encoding = plan.input.encoding();
+    let (mut inputs, mut out) = (inputs, out);
+    if let MapOperation::Cast(cast) = plan.operation {
+        let done = match (plan.input, plan.output) {
+            (DType::F16, DType::F32) if !cast.saturates(Format::F32) => {
+                dispatch!(level, simd => f16c::widen_vectors(simd, inputs[0], out))
+            }
+            (DType::F32, DType::F16) if !cast.saturates(Format::F16) => {
+                dispatch!(level, simd => f16c::narrow_vectors(simd, inputs[0], out))
+            }
+            _ => 0,
+        };
+        (inputs[0], out) =
+            (&inputs[0][done * encoding.size()..], &mut out[done * plan.output.size()..]);
+    }
+    let [x, a, b] = inputs;
     with_word!(encoding.size(), W => match (plan.operation, fixed_bounds) {
         (MapOperation::Pick(pick), Some((a, b))) => {
             let bounds = FixedBounds::new(pick, encoding, W::truncate(a), W::truncate(b));
@@ -137,7 +152,7 @@ fn apply(
         (MapOperation::Mark(search), _) => dispatch!(level, _ => each([x], out, search, |search, [x]: [W; 1]| u8::from(search.finds(x)))),
         (MapOperation::Erase(search), _) => dispatch!(level, _ => each([x], out, search, |search, [x]: [W; 1]| search.erase(x))),
         (MapOperation::Cast(cast), _) => with_word!(plan.output.size(), Out => dispatch!(level, _ => {
-            cast.specialize::<W, _>(#[inline(always)] |cast| each([x], out, cast, #[inline(always)] |cast, [x]| cast.apply::<W, Out>(x)))
+            cast.specialize::<W, Out, _>(#[inline(always)] |cast| each([x], out, cast, #[inline(always)] |cast, [x]| cast.apply::<W, Out>(x)))
         })),
     });
 }

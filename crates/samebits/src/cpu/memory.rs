@@ -194,8 +194,8 @@ pub unsafe fn for_each_slice(
 ) {
     let adjacent = walk.inner.strides == [size as isize];
     if adjacent && (walk.outer.is_empty() || walk.inner.size * size >= SHORT_RUN_BYTES) {
-        // SAFETY: a run of adjacent elements is readable.
         return walk.for_each_run(positions, |[address], len| {
+            // SAFETY: a run of adjacent elements is readable.
             visit(unsafe { bytes(address, len * size) })
         });
     }

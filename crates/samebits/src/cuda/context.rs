@@ -148,8 +148,8 @@ impl Context {
             return Ok(known);
         }
         if workspaces.slab == 0 {
-            // SAFETY: each part is zeroed before it is used.
             workspaces.slab = beside_capture(|| {
+                // SAFETY: each part is zeroed before it is used.
                 Ok(unsafe { result::malloc_sync(CACHED_WORKSPACES * WORKSPACE_STRIDE) }?)
             })?;
         }

@@ -58,9 +58,9 @@ impl<'a> Queue<'a> {
         ordinal: usize,
         stream: sys::CUstream,
     ) -> Result<Self> {
-        // SAFETY: as the caller promises.
         Ok(Self {
             handle,
+            // SAFETY: as the caller promises.
             context: unsafe { Context::of(handle, ordinal) }?,
             ordinal,
             stream,
@@ -87,8 +87,8 @@ impl<'a> Queue<'a> {
     /// Memory from the driver's pool, for use in this stream's order.
     pub fn allocate(&self, bytes: usize) -> Result<Allocation> {
         let _entered = self.enter()?;
-        // SAFETY: the stream is alive.
         let address = beside_capture(|| {
+            // SAFETY: the stream is alive.
             unsafe { result::malloc_async(self.stream, bytes.max(1)) }
                 .map_err(|error| self.allocation_error(error, bytes))
         })?;
@@ -152,8 +152,8 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         if let Ok(_entered) = self.queue.enter() {
-            // SAFETY: the memory came from the pool, and its uses are queued already.
             let _ = beside_capture(|| {
+                // SAFETY: the memory came from the pool, and its uses are queued already.
                 Ok(unsafe { result::free_async(self.address, self.queue.stream) }?)
             });
         }

@@ -33,7 +33,7 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &BlocksPlan) -> Result<()> {
     }
 }
 
-/// A thread's set-up costs about as much as a block, so each takes several.
+/// A thread's set-up costs about as much as a block, so it takes up to this many.
 const BLOCKS_PER_THREAD: u64 = 8;
 
 /// # Safety

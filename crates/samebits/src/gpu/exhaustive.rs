@@ -107,7 +107,7 @@ impl Bench {
 #[ignore = "needs a GPU"]
 fn every_f32_casts_and_every_pair_of_halves_compares_as_defined() {
     let gpu = Gpu::new(0).unwrap();
-    let mut bench = Bench { buffers: [4, 2, 8].map(|size| gpu.zeros(size * CHUNK).unwrap()), gpu };
+    let mut bench = Bench { buffers: [4, 4, 8].map(|size| gpu.zeros(size * CHUNK).unwrap()), gpu };
     for &target in PtxTarget::ALL {
         limit_ptx_target(target);
         for first in (0..1 << 32).step_by(CHUNK) {

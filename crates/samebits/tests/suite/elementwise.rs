@@ -279,8 +279,8 @@ fn any_overlap(backend: &Backend) {
         let mut bytes: Vec<u8> = (0..len).map(|_| random.bits() as u8).collect();
         let mut memory = backend.load(&bytes);
         memory.write(|all| {
-            // SAFETY: the memory outlives the views, and only this call reads and writes it.
             let inputs = placed.each_ref().map(|placed| {
+                // SAFETY: the memory outlives the views, and only this call reads and writes it.
                 unsafe { std::mem::transmute::<View, View>(placed.view(all.as_view())) }.into()
             });
             apply(backend, name, inputs, out.view_mut(all)).unwrap();

@@ -22,7 +22,7 @@ impl<In: Word, Out: Word> Operation for Convert<In, Out> {
 
     #[inline(always)]
     fn apply<const COUNT: usize>(&self, groups: &[Group; COUNT], lanes: usize) -> [Packet; COUNT] {
-        self.0.specialize::<In, _>(
+        self.0.specialize::<In, Out, _>(
             #[inline(always)]
             |cast| {
                 lanewise(

@@ -10,7 +10,7 @@ use super::float_sum::{F32Limbs, F32Sum};
 use crate::device::hardware;
 use crate::device::memory::{Packet, Shared};
 use crate::launch::Block;
-use crate::launch::reduce::{F32_BLOCK, NARROW_BLOCK, NarrowSum, Output};
+use crate::launch::reduce::{F32_BLOCK, NARROW_BLOCK, NarrowSum, Output, TABLE_COPIES};
 
 /// A way to read codes as `f32`.
 pub trait Widen {
@@ -50,7 +50,7 @@ impl<const BRAIN: bool> Widen for Half<BRAIN> {
     }
 }
 
-/// The values of all 256 codes.
+/// The values of all 256 codes, in several copies so that few lanes meet in a bank.
 pub struct Table(Shared<u32>);
 
 impl Widen for Table {
@@ -62,14 +62,17 @@ impl Widen for Table {
     fn new(operation: &NarrowSum) -> Self {
         const { assert!(NARROW_BLOCK.threads == 256) };
         let (values, code) = (Shared::at(F32Limbs::END), hardware::thread_index());
-        values.set(code, operation.widener.widen(code).to_bits());
+        let value = operation.widener.widen(code).to_bits();
+        for copy in 0..TABLE_COPIES {
+            values.set(code * TABLE_COPIES + (code + copy) % TABLE_COPIES, value);
+        }
         hardware::sync_block();
-        Self(values)
+        Self(values.skip(code % TABLE_COPIES))
     }
 
     #[inline(always)]
     fn widen(&self, code: u8) -> f32 {
-        f32::from_bits(self.0.get(code.into()))
+        f32::from_bits(self.0.get(u32::from(code) * TABLE_COPIES))
     }
 
     #[inline(always)]
