@@ -44,7 +44,30 @@ def test_pytorch_views_the_parts_as_its_own_types():
     data, scales = q.data.view(torch.float8_e4m3fn), q.scales.view(torch.float8_e8m0fnu)
     expected = data.float() * scales.float().repeat_interleave(32, -1)
     assert torch.equal(sb.dequantize(sb.Quantized("mxfp8_e4m3", x.shape, data, scales)), expected)
-    assert sb.quantize(x, "nvfp4").data.view(torch.float4_e2m1fn_x2).shape == (4, 32)
+    with pytest.raises(TypeError, match="data has dtype float8_e4m3fn, which is neither"):
+        sb.dequantize(sb.Quantized("mxfp8_e5m2", x.shape, data, scales))
+
+    q = sb.quantize(x, "nvfp4")
+    parts = q.data.view(torch.float4_e2m1fn_x2), q.scales.view(torch.float8_e4m3fn), q.tensor_scale
+    assert torch.equal(sb.dequantize(sb.Quantized("nvfp4", x.shape, *parts)), sb.dequantize(q))
+
+
+def test_a_tensor_scale_can_be_used_again(home):
+    x = home.put(sample("float32", 50))
+    first = sb.quantize(x, "nvfp4")
+    second = sb.quantize(x, "nvfp4", tensor_scale=first.tensor_scale)
+    assert_same_bits(home.get(second.data), home.get(first.data))
+
+
+def test_a_tensor_scale_is_rounded_once_in_any_mode():
+    assert sb.quantize([1.0], "nvfp4", tensor_scale=2**60 + 2**36 + 1).tensor_scale == 2**60 + 2**37
+    torch, subnormal = pytest.importorskip("torch"), np.uint32(77).view("float32")
+    torch.set_flush_denormal(True)
+    try:
+        for given in [subnormal, np.array(subnormal)]:
+            assert sb.quantize([1.0], "nvfp4", tensor_scale=given).tensor_scale.view("uint32") == 77
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def test_pickling_and_out():
@@ -64,7 +87,7 @@ def test_bad_calls():
         (TypeError, "dequantize cannot give int8", lambda: sb.dequantize(q, "int8")),
         (
             ValueError,
-            "data has dtype uint8 and shape",
+            r"data has shape \[1\], but",
             lambda: sb.dequantize(sb.Quantized("mxfp4", [2**60], q.data, q.scales)),
         ),
     ]:

@@ -84,6 +84,10 @@ def test_empty_and_without_axes(home):
 def test_numbers():
     assert_same_bits(sb.cast(2 + 2**-10 + 2**-45, "float16"), np.uint16(0x4001).view("float16"))
     assert_same_bits(sb.maximum(1, 2.5), 2.5)
+    assert_same_bits(sb.maximum(1, 2**63), np.uint64(2**63))
+    assert_same_bits(sb.maximum(True, 2), np.int64(2))
+    with pytest.raises(TypeError, match="a has dtype float16 and b has dtype float32"):
+        sb.maximum(np.float16(1), np.float32(1e10))
     assert_same_bits(sb.minimum(7, np.uint8(9)), np.uint8(7))
     assert_same_bits(sb.minimum(np.float16([3]), np.float32(2)), np.float16([2]))
     # Through float64 this would be a tie, and round down.

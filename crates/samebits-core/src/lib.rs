@@ -25,7 +25,9 @@ mod value;
 mod widen;
 mod word;
 
-pub use block::{BlockFormat, Dequantizer, Lane, Quantizer, ScaleRounding, TensorScale};
+pub use block::{
+    BlockFormat, Dequantizer, Lane, Quantizer, RUN, RunScales, ScaleRounding, TensorScale,
+};
 pub use cast::Cast;
 pub use dtype::{DType, Encoding};
 pub use element::{Element, from_code, to_code};

@@ -4,12 +4,17 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit};
-use samebits::{BlockFormat, DType, ScaleRounding, Scaling, quantized_shapes};
+use samebits::{
+    BlockFormat, Cpu, DType, Device, Elementwise, Operand, Overflow, Place, ScaleRounding, Scaling,
+    quantized_shapes,
+};
 
 use crate::array::{Array, Object, tuple};
 use crate::call::{self, Output};
 use crate::dtypes;
+use crate::elementwise::number;
 use crate::errors::OrRaise;
+use crate::frameworks::torch;
 
 /// The one of `choices` called `name`.
 fn named<T: Copy>(
@@ -29,6 +34,29 @@ fn named<T: Copy>(
 
 fn parse_format(name: &str) -> PyResult<BlockFormat> {
     named("format", name, BlockFormat::ALL, BlockFormat::name)
+}
+
+/// A number or an array of one element, rounded once to `f32`.
+fn parse_tensor_scale(object: &Object<'_>) -> PyResult<f32> {
+    if let Some(code) = number(object)?.and_then(|scalar| scalar.code(DType::F32)) {
+        return Ok(f32::from_bits(code as u32));
+    }
+    let array = Array::read(object, "tensor_scale")?;
+    if !array.shape().is_empty() {
+        return Err(PyValueError::new_err(format!(
+            "tensor_scale has shape {}, and must have no axes",
+            tuple(array.shape())
+        )));
+    }
+    let from_gpu = (array.memory.place != Place::Host)
+        .then(|| object.extract::<f64>().map(|value| [value]))
+        .transpose()?;
+    let (source, mut scale) =
+        (from_gpu.as_ref().map_or_else(|| array.view().into(), Operand::from), [0.0_f32]);
+    Cpu::current()
+        .elementwise(&Elementwise::Cast(Overflow::NonFinite), &source, &mut (&mut scale[..]).into())
+        .or_raise()?;
+    Ok(scale[0])
 }
 
 /// An array in a block format, as `quantize` returns it. Make one to dequantize stored arrays.
@@ -104,17 +132,13 @@ pub fn quantize<'py>(
     x: &Object<'py>,
     format: &str,
     scale_rounding: Option<&str>,
-    tensor_scale: Option<f64>,
+    tensor_scale: Option<Object<'py>>,
 ) -> PyResult<Quantized> {
     let (x, format) = (Array::read(x, "x")?, parse_format(format)?);
     let rounding = scale_rounding
         .map(|name| named("scale_rounding", name, ScaleRounding::ALL, ScaleRounding::name))
         .transpose()?;
-    let tensor_scale = tensor_scale
-        .map(|scale| samebits::cast::<f32>(&[scale]))
-        .transpose()
-        .or_raise()?
-        .map(|scale| scale[0]);
+    let tensor_scale = tensor_scale.as_ref().map(parse_tensor_scale).transpose()?;
 
     let shape = x.shape().to_vec();
     let [data, scales] =
@@ -152,7 +176,9 @@ pub fn dequantize<'py>(
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let (py, q) = (q.py(), q.get());
-    let data = Array::read(q.data.bind(py), "q.data")?;
+    let bytes =
+        if q.format.is_packed() { torch::packed_fp4_as_bytes(q.data.bind(py))? } else { None };
+    let data = Array::read(bytes.as_ref().unwrap_or(q.data.bind(py)), "q.data")?;
     let read = |object: &Py<PyAny>, name| {
         Array::read(object.bind(py), name)
             .and_then(|array| data.check_same_kind(&array, name).map(|()| array))

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt};
+use pyo3::types::{PyBool, PyFloat, PyInt};
 use samebits::{DType, Elementwise, Operand, Overflow, Scalar, broadcast_shapes};
 
 use crate::array::{Array, Object, tuple};
@@ -17,18 +17,7 @@ enum Argument<'py> {
 
 impl<'py> Argument<'py> {
     fn read(object: &Object<'py>, name: &str) -> PyResult<Self> {
-        let scalar = if let Ok(float) = object.cast::<PyFloat>() {
-            Some(float.value().into())
-        } else if let Ok(integer) = object.cast::<PyInt>() {
-            Some(
-                integer
-                    .extract::<i64>()
-                    .map_or_else(|_| wide_integer(integer), |integer| Ok(integer.into()))?,
-            )
-        } else {
-            numpy::scalar(object)?
-        };
-        scalar.map_or_else(
+        number(object)?.map_or_else(
             || Array::read(object, name).map(Self::Array),
             |scalar| Ok(Self::Scalar(scalar)),
         )
@@ -44,6 +33,42 @@ impl<'py> Argument<'py> {
             Self::Scalar(scalar) => Operand::Scalar(*scalar),
         }
     }
+}
+
+/// The exact value of `object`, if it is a Python or NumPy number.
+pub fn number(object: &Object<'_>) -> PyResult<Option<Scalar>> {
+    if let Ok(float) = object.cast::<PyFloat>() {
+        Ok(Some(float.value().into()))
+    } else if let Ok(integer) = object.cast::<PyInt>() {
+        integer
+            .extract::<i64>()
+            .map_or_else(|_| wide_integer(integer), |integer| Ok(integer.into()))
+            .map(Some)
+    } else {
+        numpy::scalar(object)
+    }
+}
+
+/// Of arguments that are all numbers, those for NumPy to make arrays of: all that have a type, which
+/// must then agree; or else a float; or else the largest integer.
+fn to_become_arrays<const N: usize>(numbers: [&Object<'_>; N]) -> PyResult<Vec<usize>> {
+    let typed: Vec<_> =
+        (0..N).filter(|&index| numbers[index].hasattr("dtype").unwrap_or(false)).collect();
+    if !typed.is_empty() {
+        return Ok(typed);
+    }
+    let mut chosen = 0;
+    for (index, number) in numbers.into_iter().enumerate().skip(1) {
+        let best = numbers[chosen];
+        if !best.is_instance_of::<PyFloat>()
+            && (number.is_instance_of::<PyFloat>()
+                || best.is_instance_of::<PyBool>()
+                || (!number.is_instance_of::<PyBool>() && number.gt(best)?))
+        {
+            chosen = index;
+        }
+    }
+    Ok(vec![chosen])
 }
 
 fn wide_integer(integer: &Bound<'_, PyInt>) -> PyResult<Scalar> {
@@ -64,12 +89,9 @@ fn apply<'py, const N: usize>(
         read.push(Argument::read(object, name)?);
     }
     if read.iter().all(|argument| argument.array().is_none()) {
-        // NumPy makes an array of the one that has a type, or else of a float, or else of the first.
-        let rank = |object: &Object| {
-            (object.hasattr("dtype").unwrap_or(false), object.is_instance_of::<PyFloat>())
-        };
-        let chosen = (0..N).rev().max_by_key(|&index| rank(arguments[index].1)).unwrap_or(0);
-        read[chosen] = Argument::Array(Array::read(arguments[chosen].1, arguments[chosen].0)?);
+        for index in to_become_arrays(arguments.map(|(_, number)| number))? {
+            read[index] = Argument::Array(Array::read(arguments[index].1, arguments[index].0)?);
+        }
     }
 
     let arrays = || {

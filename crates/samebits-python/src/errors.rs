@@ -21,6 +21,7 @@ fn exception(error: Error) -> PyErr {
         Error::OutputType { .. }
         | Error::InputType { .. }
         | Error::DequantizedType { .. }
+        | Error::QuantizedType { .. }
         | Error::MixedTypes { .. } => PyTypeError::new_err(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::NoGpu { .. } | Error::Cuda(_) => PyRuntimeError::new_err(message),

@@ -11,7 +11,6 @@ use crate::{
 };
 
 /// Checked work, ready for a backend.
-#[expect(clippy::large_enum_variant, reason = "a plan lives on the stack for one call")]
 pub enum Plan {
     Reduce(ReducePlan),
     Map(MapPlan),

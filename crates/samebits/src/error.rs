@@ -28,6 +28,10 @@ pub enum Error {
     CrossedBounds { min: Scalar, max: Scalar },
     #[error("the shapes {shapes:?} do not broadcast to one")]
     Broadcast { shapes: Vec<Vec<usize>> },
+    #[error(
+        "{argument} has dtype {dtype}, which is neither plain bytes nor what {format} keeps there"
+    )]
+    QuantizedType { argument: &'static str, dtype: DType, format: &'static str },
     #[error("{problem}")]
     Quantized { problem: String },
     #[error("out has shape {actual:?}, but the result has shape {expected:?}")]

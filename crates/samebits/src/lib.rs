@@ -46,3 +46,8 @@ pub use samebits_core::{
 };
 pub use slices::*;
 pub use view::{Place, View, ViewMut};
+
+/// Runs the examples of the Rust page as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct RustPage;

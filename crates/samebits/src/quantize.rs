@@ -1,12 +1,12 @@
 //! Checking and planning block quantization.
 
-use samebits_core::{BlockFormat, Dequantizer, Quantizer, ScaleRounding, Search};
+use samebits_core::{BlockFormat, Dequantizer, Quantizer, RUN, ScaleRounding, Search};
 
 use crate::device::Plan;
 use crate::elementwise::MapPlan;
 use crate::reduce::ReducePlan;
 use crate::walk::{Axis, Walk};
-use crate::{DType, Error, Layout, Result, View};
+use crate::{DType, Error, Format, Layout, Result, View};
 
 /// How [`quantize`](crate::quantize) chooses scales. The default suits every format.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,11 +59,11 @@ pub struct BlocksPlan {
     pub(crate) format: BlockFormat,
     /// The size of an unquantized element.
     pub(crate) size: usize,
-    /// Over the blocks: the values, the data, the scales, and as a fourth "address" the block's
-    /// first column. Where all blocks are full, that stays 0 so that rows can merge.
+    /// Over the runs: the values, the data, the scales, and as a fourth "address" the run's
+    /// first column. Where all runs are full, that stays 0 so that rows can merge.
     pub(crate) walk: Walk<4>,
-    /// The bytes from one element of a row to the next, in the values and in the data.
-    pub(crate) steps: [isize; 2],
+    /// The bytes from one element of a row to the next, in the values, the data and the scales.
+    pub(crate) steps: [isize; 3],
     pub(crate) row_len: usize,
     /// The address of NVFP4's tensor scale.
     pub(crate) tensor_scale: Option<usize>,
@@ -138,27 +138,26 @@ impl BlocksPlan {
 
         let (last, views) = (shape.len() - 1, [values, data, scales]);
         let strides = |axis: usize| views.map(|view| view.layout().strides()[axis]);
-        let (row_len, block_len, [value_step, data_step, scale_step]) =
-            (shape[last], format.block_len(), strides(last));
-        let column_step = if row_len.is_multiple_of(block_len) { 0 } else { block_len as isize };
-        // A stride is only bounded, and only used, where the row has a second block.
-        let steps = [
-            value_step.wrapping_mul(block_len as isize),
-            data_step.wrapping_mul(format.data_len(block_len) as isize),
-            scale_step,
-            column_step,
-        ];
+        let (row_len, steps) = (shape[last], strides(last));
+        let lens = [RUN, format.data_len(RUN), format.scales_len(RUN)];
+        // A stride is only bounded, and only used, where the row has a second run.
+        let [value_stride, data_stride, scale_stride] =
+            [0, 1, 2].map(|array| steps[array].wrapping_mul(lens[array] as isize));
+        let column_stride = if row_len.is_multiple_of(RUN) { 0 } else { RUN as isize };
         let outer = (0..last).map(|axis| {
             let [values, data, scales] = strides(axis);
             Axis { size: shape[axis], strides: [values, data, scales, 0] }
         });
-        let axes = outer.chain([Axis { size: format.scales_len(row_len), strides: steps }]);
+        let axes = outer.chain([Axis {
+            size: row_len.div_ceil(RUN),
+            strides: [value_stride, data_stride, scale_stride, column_stride],
+        }]);
         Ok(Self {
             direction,
             format,
             size: values.dtype().size(),
             walk: Walk::new([values.address(), data.address(), scales.address(), 0], [0; 4], axes),
-            steps: [value_step, data_step],
+            steps,
             row_len,
             tensor_scale: tensor_scale.map(View::address),
         })
@@ -206,11 +205,19 @@ impl Quantized<View<'_>> {
 impl<'a> Quantized<&'a View<'a>> {
     fn check(&self) -> Result<()> {
         let &Self { format, ref shape, tensor_scale, .. } = self;
-        for ((argument, view), expected) in self.views().zip(quantized_shapes(format, shape)?) {
+        let scale = if format == BlockFormat::Nvfp4 { Format::E4M3FN } else { Format::E8M0FNU };
+        let own_formats = [(!format.is_packed()).then_some(format.element()), Some(scale)];
+        for (((argument, view), expected), own) in
+            self.views().zip(quantized_shapes(format, shape)?).zip(own_formats)
+        {
             let (dtype, actual) = (view.dtype(), view.layout().shape());
-            if dtype.size() != 1 || dtype == DType::Bool || actual != expected {
+            if !(matches!(dtype, DType::U8 | DType::I8) || (own.is_some() && dtype.format() == own))
+            {
+                return Err(Error::QuantizedType { argument, dtype, format: format.name() });
+            }
+            if actual != expected {
                 return problem(format!(
-                    "{argument} has dtype {dtype} and shape {actual:?}, but {} of shape {shape:?} needs bytes of shape {expected:?}",
+                    "{argument} has shape {actual:?}, but {} of shape {shape:?} needs {expected:?}",
                     format.name()
                 ));
             }

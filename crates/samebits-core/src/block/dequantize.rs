@@ -1,6 +1,6 @@
 //! The values that a block stands for.
 
-use super::{BlockFormat, Lane};
+use super::{BlockFormat, Lane, RUN, RunScales};
 use crate::{Cast, Encoding, Format, Overflow, Widener, Word};
 
 /// Rounds element × scale × tensor scale once, to one output type.
@@ -30,9 +30,9 @@ impl Dequantizer {
 
     /// The inverse of [`Quantizer::pack`](super::Quantizer::pack).
     #[inline(always)]
-    pub fn unpack<const LEN: usize>(bytes: &[u8; LEN]) -> [u8; LEN] {
-        let mut codes = [0; LEN];
-        (0..LEN / 2).for_each(|index| {
+    pub fn unpack(bytes: &[u8; RUN]) -> [u8; RUN] {
+        let mut codes = [0; RUN];
+        (0..RUN / 2).for_each(|index| {
             (codes[2 * index], codes[2 * index + 1]) = (bytes[index] & 0xF, bytes[index] >> 4)
         });
         codes
@@ -44,45 +44,46 @@ impl Dequantizer {
         self.element.widen(code.into())
     }
 
-    /// The output codes for a block of `LEN` element `codes`: MX or NVFP4 as `LEN` says. Only NVFP4
-    /// uses `tensor_scale`. `element` gives what [`Dequantizer::element`] does, in the quickest way.
+    /// The output codes for a run of element `codes`, in the format whose blocks have `LEN` elements.
+    /// Only NVFP4 uses `tensor_scale`. `element` gives what [`Dequantizer::element`] does, in the
+    /// quickest way.
     #[inline(always)]
-    pub fn block<Out: Word, const LEN: usize>(
+    pub fn run<Out: Word, const LEN: usize>(
         &self,
-        codes: &[u8; LEN],
-        scale: u8,
+        codes: &[u8; RUN],
+        scales: RunScales,
         tensor_scale: f32,
         element: impl Fn(u8) -> f32,
-    ) -> [Out; LEN] {
-        let mut elements = [0.0; LEN];
+    ) -> [Out; RUN] {
+        let mut elements = [0.0; RUN];
         for (value, &code) in elements.iter_mut().zip(codes) {
             *value = element(code);
         }
         if LEN != BlockFormat::MX_LEN {
-            let scale = f64::from(Widener::new(Format::E4M3FN).widen(scale.into()))
-                * f64::from(tensor_scale);
-            return self.scaled(&elements, scale);
+            let scale = |block: usize| {
+                f64::from(Widener::new(Format::E4M3FN).widen(scales[block].into()))
+                    * f64::from(tensor_scale)
+            };
+            return self.scaled(&elements, [scale(0), scale(1)]);
         }
         // In `f32` an MX product is exact, or overflows as it does in every type but `f64`.
-        let scale = Widener::new(Format::E8M0FNU).widen(scale.into());
+        let scale = Widener::new(Format::E8M0FNU).widen(scales[0].into());
         if Out::BITS == 64 {
-            self.scaled(&elements, f64::from(scale))
+            self.scaled(&elements, [f64::from(scale); 2])
         } else {
-            self.scaled(&elements, scale)
+            self.scaled(&elements, [scale; 2])
         }
     }
 
+    /// `scales` are for the two halves of the run.
     #[inline(always)]
-    fn scaled<L: Lane, Out: Word, const LEN: usize>(
-        &self,
-        elements: &[f32; LEN],
-        scale: L,
-    ) -> [Out; LEN] {
-        let mut results = [Out::ZERO; LEN];
+    fn scaled<L: Lane, Out: Word>(&self, elements: &[f32; RUN], scales: [L; 2]) -> [Out; RUN] {
+        let mut results = [Out::ZERO; RUN];
         self.output.specialize_output::<Out, _>(
             #[inline(always)]
             |output| {
-                for (result, &element) in results.iter_mut().zip(elements) {
+                for (index, (result, &element)) in results.iter_mut().zip(elements).enumerate() {
+                    let scale = if index < RUN / 2 { scales[0] } else { scales[1] };
                     *result = output.of_float((L::from(element) * scale).bits());
                 }
             },

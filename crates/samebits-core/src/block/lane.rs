@@ -1,11 +1,13 @@
 //! The two types that blocks are computed in.
 
-use core::ops::{Mul, Sub};
+use core::ops::{Add, Mul, Sub};
 
 use crate::{Format, Word};
 
 /// `f64` for `f64` elements, and `f32` for all others.
-pub trait Lane: Copy + PartialOrd + From<f32> + Sub<Output = Self> + Mul<Output = Self> {
+pub trait Lane:
+    Copy + PartialOrd + From<f32> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
+{
     /// The integer that holds the bits.
     type Bits: Word;
     /// The format.

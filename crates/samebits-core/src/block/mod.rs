@@ -12,6 +12,12 @@ pub use tensor_scale::TensorScale;
 
 use crate::Format;
 
+/// Backends work on *runs* of this many elements: one MX block, or two of NVFP4.
+pub const RUN: usize = 32;
+
+/// The codes of a run's scales. MX uses only the first.
+pub type RunScales = [u8; 2];
+
 /// A block format: those of the OCP Microscaling (MX) specification, and NVFP4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

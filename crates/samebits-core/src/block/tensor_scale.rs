@@ -1,7 +1,7 @@
 //! NVFP4's scale for a whole tensor, and exact division by it.
 
 use super::Lane;
-use crate::{Format, Overflow, Value};
+use crate::{Format, Overflow, Value, Word};
 
 /// A positive, finite `f32`, prepared for dividing by.
 #[derive(Clone, Copy, Debug)]
@@ -11,6 +11,7 @@ pub struct TensorScale {
     /// The scale after that, as its leading 12 bits and the rest.
     high: f32,
     low: f32,
+    /// About 1 / (6 × the scale).
     inverse: f32,
 }
 
@@ -32,37 +33,44 @@ impl TensorScale {
         let normalizer = f32::power_of_two(-binade.clamp(-126, 126));
         let normal = scale * normalizer;
         let high = f32::from_bits(normal.to_bits() & !0xFFF);
-        Self { normalizer, high, low: normal - high, inverse: 1.0 / normal }
+        Self { normalizer, high, low: normal - high, inverse: 1.0 / (6.0 * normal) }
     }
 
-    /// The scale times `factor`, which is 2^-9 to 448 and has 4 bits or fewer.
+    /// `magnitude`, normalized as the scale is.
     #[inline(always)]
-    pub(super) fn times(&self, factor: f32) -> Self {
-        Self {
-            high: self.high * factor,
-            low: self.low * factor,
-            inverse: self.inverse / factor,
-            ..*self
-        }
+    pub(super) fn normalized<L: Lane>(&self, magnitude: L) -> L {
+        magnitude * self.normalizer.into()
     }
 
-    /// A stand-in for `magnitude` over the scale, which rounds as the exact quotient does to any
-    /// format of fewer than `DIGITS` bits, 5 at most. Quotients too large for E2M1 and E4M3 stay so.
+    /// The greatest [normalized](Self::normalized) magnitude below `factor` × the scale, or equal to
+    /// it if that is `inclusive`. `factor` has 7 bits or fewer.
+    #[inline(always)]
+    pub(super) fn threshold<L: Lane>(&self, factor: f32, inclusive: bool) -> L {
+        // Both products are exact, and so is the error of their sum.
+        let (high, low) = (L::from(factor * self.high), L::from(factor * self.low));
+        let nearest = high + low;
+        let taken = nearest - high;
+        let too_high = if inclusive { taken > low } else { taken >= low };
+        L::with_bits(nearest.bits().wrapping_sub(L::Bits::truncate(too_high.into())))
+    }
+
+    /// A stand-in for `magnitude` / (6 × the scale), which rounds to E4M3 as the exact quotient
+    /// does, to nearest or upward.
     ///
-    /// An estimate finds a neighbouring number of `DIGITS` bits. No rounding boundary lies between
-    /// two of those, so it is enough to know on which side of it the exact quotient is.
+    /// An estimate finds a neighbouring number of 5 bits. No rounding boundary lies between two of
+    /// those, so it is enough to know on which side of it the exact quotient is.
     #[inline(always)]
-    pub(super) fn divide<L: Lane, const DIGITS: u32>(&self, magnitude: L) -> f32 {
-        let dividend = L::with_bits(
-            (magnitude * self.normalizer.into()).bits().min(L::power_of_two(16).bits()),
-        );
+    pub(super) fn ideal_block_scale<L: Lane>(&self, magnitude: L) -> f32 {
+        let dividend =
+            L::with_bits(self.normalized(magnitude).bits().min(L::power_of_two(16).bits()));
         let estimate = dividend.to_odd_f32() * self.inverse;
-        let spread = estimate * ((1 << (24 - DIGITS)) + 1) as f32;
+        let spread = estimate * ((1 << (24 - 5)) + 1) as f32;
         let neighbour = spread - (spread - estimate);
-        // Both products fit in an `f32`, and the first is within a factor of two of the dividend,
-        // so only the last step rounds, which keeps the sign.
-        let excess = (dividend - (neighbour * self.high).into()) - (neighbour * self.low).into();
-        let side = excess.top_bits();
+        // Both products are exact, and the first is within a factor of two of the dividend, so
+        // only the last step rounds, which keeps the sign.
+        let multiple = 6.0 * neighbour;
+        let side =
+            ((dividend - (multiple * self.high).into()) - (multiple * self.low).into()).top_bits();
         f32::from_bits((neighbour.to_bits() - (side >> 31)) | side.min(1))
     }
 }

@@ -1,6 +1,6 @@
-//! Quantizing and dequantizing in one pass, a block to a thread.
+//! Quantizing and dequantizing in one pass, a run of elements to a thread.
 
-use samebits_core::{BlockFormat, Dequantizer, Quantizer, TensorScale, Word};
+use samebits_core::{BlockFormat, Dequantizer, Quantizer, RUN, TensorScale, Word};
 
 use super::memory::{Packet, Shared, load_unaligned, store_unaligned};
 use super::{grid, hardware};
@@ -99,28 +99,33 @@ impl Run {
     }
 }
 
-/// Calls `each(values, data, scale's address)` for this thread's blocks.
+/// Calls `each(values, data, scales)` for this thread's runs.
 #[inline(always)]
-fn for_each_block<Operation, const LEN: usize>(
+fn for_each_run<Operation, const LEN: usize>(
     blocks: &Blocks<Operation>,
+    reads_values: bool,
     packed: bool,
-    each: impl Fn(Run, Run, u64),
+    each: impl Fn(Run, Run, Run),
 ) {
     for index in grid::share(blocks.strands.count(), BLOCK.threads) {
         let strand = blocks.strands.get(index);
+        // Few threads fit beside a run's registers, too few to hide the wait for the next one.
+        let next = index + u64::from(hardware::block_count()) * u64::from(BLOCK.threads);
+        if next < blocks.strands.count() {
+            let (rows, array) = if reads_values { (blocks.values, 0) } else { (blocks.data, 1) };
+            hardware::prefetch(
+                rows.address.wrapping_add_signed(blocks.strands.get(next).offset(0, array)),
+            );
+        }
         if strand.has(0) {
-            let len = (blocks.row_len - strand.offset(0, 3)).min(LEN as i64) as u32;
+            let len = (blocks.row_len - strand.offset(0, 3)).min(RUN as i64) as u32;
             let run = |rows: Rows, array, len| Run {
                 address: rows.address.wrapping_add_signed(strand.offset(0, array)),
                 step: rows.step,
                 len,
             };
             let data = run(blocks.data, 1, if packed { len.div_ceil(2) } else { len });
-            each(
-                run(blocks.values, 0, len),
-                data,
-                blocks.scales.wrapping_add_signed(strand.offset(0, 2)),
-            );
+            each(run(blocks.values, 0, len), data, run(blocks.scales, 2, len.div_ceil(LEN as u32)));
         }
     }
 }
@@ -139,13 +144,14 @@ pub fn quantize<In: Word, const LEN: usize>(blocks: &Blocks<Quantizer>) {
     let (quantizer, tensor_scale) =
         (blocks.operation, TensorScale::new(tensor_scale::<_, LEN>(blocks)));
     let packed = quantizer.is_packed::<LEN>();
-    for_each_block::<_, LEN>(
+    for_each_run::<_, LEN>(
         blocks,
+        true,
         packed,
         #[inline(always)]
-        |values, data, scale_address| {
-            let (scale, bytes) = quantizer.block::<In, LEN>(
-                &values.read(LEN),
+        |values, data, scales| {
+            let (codes, bytes) = quantizer.run::<In, LEN>(
+                &values.read(RUN),
                 &tensor_scale,
                 #[inline(always)]
                 |codes, values| {
@@ -154,9 +160,9 @@ pub fn quantize<In: Word, const LEN: usize>(blocks: &Blocks<Quantizer>) {
                     }
                 },
             );
-            hardware::store(scale_address, scale);
+            scales.write_each(&codes[..RUN / LEN], hardware::store);
             if packed {
-                data.write(&Quantizer::pack(&bytes)[..LEN / 2])
+                data.write(&Quantizer::pack(&bytes)[..RUN / 2])
             } else {
                 data.write(&bytes)
             }
@@ -173,15 +179,16 @@ pub fn dequantize<Out: Word, const LEN: usize>(blocks: &Blocks<Dequantizer>) {
         elements.set(code, dequantizer.element(code as u8).to_bits());
     }
     hardware::sync_block();
-    for_each_block::<_, LEN>(
+    for_each_run::<_, LEN>(
         blocks,
+        false,
         packed,
         #[inline(always)]
-        |values, data, scale_address| {
-            let scale = hardware::load(scale_address);
+        |values, data, scales| {
+            let scales = scales.read(RUN / LEN);
             let bytes =
-                if packed { Dequantizer::unpack(&data.read(LEN / 2)) } else { data.read(LEN) };
-            values.write(&dequantizer.block::<Out, LEN>(&bytes, scale, tensor_scale, |code| {
+                if packed { Dequantizer::unpack(&data.read(RUN / 2)) } else { data.read(RUN) };
+            values.write(&dequantizer.run::<Out, LEN>(&bytes, scales, tensor_scale, |code| {
                 f32::from_bits(elements.get(code.into()))
             }));
         },

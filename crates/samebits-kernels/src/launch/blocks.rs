@@ -1,4 +1,4 @@
-//! Kernels that quantize and dequantize. A thread takes a whole block of elements.
+//! Kernels that quantize and dequantize. A thread takes a whole [run](samebits_core::RUN) of elements.
 
 use samebits_core::{Dequantizer, Quantizer};
 
@@ -26,14 +26,14 @@ pub struct Blocks<Operation> {
     pub values: Rows,
     /// The bytes of element codes.
     pub data: Rows,
-    /// The address that the scales' offsets count from.
-    pub scales: u64,
+    /// The blocks' scales.
+    pub scales: Rows,
     /// The address of NVFP4's tensor scale, which need not be aligned.
     pub tensor_scale: u64,
     /// The number of elements in a row, less the column that offsets count from.
     pub row_len: i64,
-    /// For each block, one to a strand: its offset in the values, the data and the scales, and its
-    /// first column. Where all blocks are full, that may be 0 throughout.
+    /// For each run, one to a strand: its offset in the values, the data and the scales, and its
+    /// first column. Where all runs are full, that may be 0 throughout.
     pub strands: Strands<4>,
 }
 

@@ -76,6 +76,15 @@ pub fn dtype_named_by(object: &Bound<'_, PyAny>) -> Option<DType> {
     )
 }
 
+/// The bytes of `object`, if it is a tensor of PyTorch's packed FP4 type.
+pub fn packed_fp4_as_bytes<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    if owning(object)?.is_none() || object.getattr("dtype")?.to_string() != "torch.float4_e2m1fn_x2"
+    {
+        return Ok(None);
+    }
+    object.call_method1("view", (object.py().import("torch")?.getattr("uint8")?,)).map(Some)
+}
+
 impl Torch {
     fn refuse_gradients(&self, tensor: &Bound<'_, PyAny>, argument: &str) -> PyResult<()> {
         let py = tensor.py();

@@ -3,7 +3,7 @@
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
 use fearless_simd::dispatch;
-use samebits_core::{BlockFormat, Dequantizer, Quantizer, TensorScale, Word};
+use samebits_core::{BlockFormat, Dequantizer, Quantizer, RUN, TensorScale, Word};
 
 use super::memory::{self, with_word};
 use super::{Cpu, f16c, pieces};
@@ -32,55 +32,52 @@ unsafe fn run_blocks<W: Word, const LEN: usize>(cpu: Cpu, plan: &BlocksPlan) {
         .tensor_scale
         .map_or(1.0, |address| f32::from_bits(unsafe { memory::load(address, 4) } as u32));
     let (level, divisor) = (cpu.simd().level(), TensorScale::new(tensor_scale));
-    let run_of_blocks = |first: [usize; 4], count: usize| {
-        // SAFETY: as the caller promises; the walk gives each block's addresses once.
+    let along_inner_axis = |first: [usize; 4], count: usize| {
+        // SAFETY: as the caller promises; the walk gives each run's addresses once.
         dispatch!(level, simd => unsafe {
             match plan.direction {
-                Direction::Quantize(quantizer) => for_each_block::<W, LEN>(plan, first, count, #[inline(always)] |values, data, scale_address| {
-                    let (scale, codes) = quantizer.block(&values.read::<W, LEN>(), &divisor, #[inline(always)] |codes, values| {
+                Direction::Quantize(quantizer) => for_each_run::<W, LEN>(plan, first, count, #[inline(always)] |values, data, scales| {
+                    let (scale_codes, codes) = quantizer.run::<W, LEN>(&values.read(), &divisor, #[inline(always)] |codes, values| {
                         f16c::widen(simd, memory::bytes(codes.as_ptr().expose_provenance(), size_of_val(codes)), values);
                     });
-                    memory::store(scale_address, 1, scale.into());
+                    scales.write(&scale_codes);
                     if quantizer.is_packed::<LEN>() { data.packed().write(&Quantizer::pack(&codes)) } else { data.write(&codes) }
                 }),
-                Direction::Dequantize(dequantizer) => for_each_block::<W, LEN>(plan, first, count, #[inline(always)] |values, data, scale_address| {
+                Direction::Dequantize(dequantizer) => for_each_run::<W, LEN>(plan, first, count, #[inline(always)] |values, data, scales| {
                     let codes = if dequantizer.is_packed::<LEN>() { Dequantizer::unpack(&data.packed().read()) } else { data.read() };
-                    let scale = memory::load(scale_address, 1) as u8;
-                    values.write(&dequantizer.block::<W, LEN>(&codes, scale, tensor_scale, |code| dequantizer.element(code)));
+                    values.write(&dequantizer.run::<W, LEN>(&codes, scales.read(), tensor_scale, |code| dequantizer.element(code)));
                 }),
             }
         });
     };
-    // A block takes as long as moving several times its bytes.
-    pieces::for_each(cpu, plan.walk.len(), 16 * LEN, |blocks| {
-        plan.walk.for_each_run(blocks, run_of_blocks)
+    // A run takes as long as moving several times its bytes.
+    pieces::for_each(cpu, plan.walk.len(), 8 * RUN, |blocks| {
+        plan.walk.for_each_run(blocks, along_inner_axis)
     });
 }
 
-/// Calls `each(values, data, scale's address)` for `count` blocks along the plan's inner axis.
+/// Calls `each(values, data, scales)` for `count` runs along the plan's inner axis.
 #[inline(always)]
-fn for_each_block<W: Word, const LEN: usize>(
+fn for_each_run<W: Word, const LEN: usize>(
     plan: &BlocksPlan,
     first: [usize; 4],
     count: usize,
-    each: impl Fn(Run, Run, usize),
+    each: impl Fn(Run, Run, Run),
 ) {
     let (strides, steps, row_len, adjacent) =
-        (plan.walk.inner.strides, plan.steps, plan.row_len, [W::BYTES as isize, 1]);
-    for [values, data, scale, column] in (0..count).map(|block| advance(first, strides, block)) {
-        let runs = |steps: [isize; 2], len| {
-            (
-                Run { address: values, step: steps[0], len },
-                Run { address: data, step: steps[1], len },
-            )
+        (plan.walk.inner.strides, plan.steps, plan.row_len, [W::BYTES as isize, 1, 1]);
+    for addresses in (0..count).map(|run| advance(first, strides, run)) {
+        let run = |steps: [isize; 3], array: usize, len| Run {
+            address: addresses[array],
+            step: steps[array],
+            len,
         };
-        // With constant steps and length, the usual block stays in SIMD registers throughout.
-        if steps == adjacent && row_len - column >= LEN {
-            let (values, data) = runs(adjacent, LEN);
-            each(values, data, scale);
+        let len = RUN.min(row_len - addresses[3]);
+        // With constant steps and length, the usual run stays in SIMD registers throughout.
+        if steps == adjacent && len == RUN {
+            each(run(adjacent, 0, RUN), run(adjacent, 1, RUN), run(adjacent, 2, RUN / LEN));
         } else {
-            let (values, data) = runs(steps, LEN.min(row_len - column));
-            each(values, data, scale);
+            each(run(steps, 0, len), run(steps, 1, len), run(steps, 2, len.div_ceil(LEN)));
         }
     }
 }

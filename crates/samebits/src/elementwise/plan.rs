@@ -186,8 +186,9 @@ fn constant(
     let Some(scalar) = scalar else { return Ok(neutral) };
     let ignores_nan =
         matches!(elementwise, Elementwise::Fmin(_) | Elementwise::Fmax(_) | Elementwise::Fclamp(_));
-    let cannot_bind =
-        is_bound && scalar.0.compare(dtype.encoding().decode(neutral)) == Some(outward);
+    // An integer array lets only a clamp's bounds lie beyond its range.
+    let cannot_bind = (is_bound || dtype.format().is_some())
+        && scalar.0.compare(dtype.encoding().decode(neutral)) == Some(outward);
     match scalar.code(dtype) {
         _ if cannot_bind => Ok(neutral),
         Some(code) => Ok(code),

@@ -9,7 +9,8 @@ use crate::{DType, Element};
 /// A number of any element type, or a wider integer.
 ///
 /// For a float array it is rounded once, saturating in a type without infinity. For an integer
-/// array it must be an integer in range, unless it is a clamp's bound that cannot bind.
+/// array it must be an integer in range, unless it is a clamp's bound that cannot bind. A
+/// negative number for an unsigned float is an error, unless it cannot be the result.
 #[derive(Clone, Copy, Debug)]
 pub struct Scalar(pub(super) Value);
 
@@ -41,10 +42,15 @@ impl Scalar {
     }
 
     /// The code in `dtype`, unless that cannot hold the number.
-    pub(super) fn code(self, dtype: DType) -> Option<u64> {
+    pub fn code(self, dtype: DType) -> Option<u64> {
         let encoding = dtype.encoding();
         match (encoding, self.0) {
             (Encoding::Float(format), Value::Nan) => format.nan(),
+            (Encoding::Float(format), value)
+                if !format.signed && value.is_negative() && !value.is_zero() =>
+            {
+                None
+            }
             (Encoding::Float(format), value) => Some(format.encode(
                 value,
                 if format.infinity().is_some() { Overflow::NonFinite } else { Overflow::Saturate },

@@ -33,8 +33,8 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &BlocksPlan) -> Result<()> {
     }
 }
 
-/// A thread's set-up costs about as much as a block, so it takes up to this many.
-const BLOCKS_PER_THREAD: u64 = 8;
+/// A thread's set-up costs about as much as a run, so it takes up to this many.
+const RUNS_PER_THREAD: u64 = 8;
 
 /// # Safety
 ///
@@ -50,16 +50,16 @@ unsafe fn launch<O: Copy + 'static>(
         operation,
         values: Rows { address: values, step: plan.steps[0] as i64 },
         data: Rows { address: data, step: plan.steps[1] as i64 },
-        scales,
+        scales: Rows { address: scales, step: plan.steps[2] as i64 },
         tensor_scale: plan.tensor_scale.unwrap_or(0) as u64,
         row_len: (plan.row_len as u64 - first_column) as i64,
         strands: strands(plan.walk.inner, &plan.walk.outer, 1)?,
     };
     let most = parameter.strands.count().div_ceil(kernel.block.threads.into());
-    let grid = (most / BLOCKS_PER_THREAD)
+    let grid = (most / RUNS_PER_THREAD)
         .max(launcher.resident_blocks(kernel)?.into())
         .min(most)
         .min(super::MAX_GRID);
-    // SAFETY: the strands cover the plan's blocks exactly.
+    // SAFETY: the strands cover the plan's runs exactly.
     unsafe { launcher.launch(kernel, grid as u32, &parameter) }
 }

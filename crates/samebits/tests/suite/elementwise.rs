@@ -339,10 +339,11 @@ fn in_place(
 }
 
 fn scalars_take_the_arrays_type(backend: &Backend) {
+    type Case<'a> = (DType, &'a [u64], Elementwise<'a>, Result<&'a [u64], &'a str>);
     use Elementwise::{Clamp, Fclamp, Fmin, Maximum, Minimum};
     let clamp = |min: f64, max: f64| Clamp([Some(min.into()), Some(max.into())]);
     let huge = Operand::Scalar(Scalar::from_integer(false, &[1; 200]));
-    let cases: [(DType, &[u64], Elementwise, Result<&[u64], &str>); 19] = [
+    let cases: [Case; 21] = [
         (DType::F32, &[0x8000_0000, 0xFFC0_0001], Elementwise::relu(), Ok(&[0, 0x7FFF_FFFF])),
         (DType::F16, &[0x8000, 0x7C00], Elementwise::relu6(), Ok(&[0, 0x4600])),
         (DType::F32, &[0x8000_0000], clamp(-1.0, 1.0), Ok(&[0x8000_0000])),
@@ -356,6 +357,13 @@ fn scalars_take_the_arrays_type(backend: &Backend) {
         (DType::F16, &[0], Maximum(1e9.into()), Ok(&[0x7C00])),
         (DType::F8E4M3Fn, &[0], Maximum(f64::INFINITY.into()), Ok(&[0x7E])),
         (DType::F8E8M0Fnu, &[0, 0x90], clamp(-1.0, 1.0), Ok(&[0, 0x7F])),
+        (DType::F8E5M3Fnu, &[0, 9], Maximum((-1).into()), Ok(&[0, 9])),
+        (
+            DType::F8E5M3Fnu,
+            &[9],
+            Fmin((-1).into()),
+            Err("b is -1, which float8_e5m3fnu cannot hold"),
+        ),
         (DType::F64, &[0], Maximum(huge.clone()), Ok(&[0x7FF0 << 48])),
         (DType::F4E2M1Fn, &[0xF3], Fmin(f32::NAN.into()), Ok(&[3])),
         (

@@ -159,6 +159,12 @@ pub fn load_packet(address: u64) -> [u32; 4] {
     [a, b, c, d]
 }
 
+/// Starts to bring the global memory at `address` into the cache.
+#[inline(always)]
+pub fn prefetch(address: u64) {
+    effect!("prefetch.global.L2 [{}];", in(reg64) address);
+}
+
 /// Writes 16 aligned bytes of global memory.
 #[inline(always)]
 pub fn store_packet(address: u64, [a, b, c, d]: [u32; 4]) {

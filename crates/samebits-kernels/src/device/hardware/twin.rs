@@ -59,6 +59,10 @@ pub fn stream_packet(address: u64) -> [u32; 4] {
 
 pub use stream_packet as load_packet;
 
+pub fn prefetch(address: u64) {
+    load::<u8>(address);
+}
+
 pub fn store_packet(address: u64, packet: [u32; 4]) {
     current().block.memory.write(address, packet);
 }
