@@ -1,5 +1,6 @@
 //! Sums the same numbers on every device of this machine, and shows the bits and the speed.
 
+use std::hint::black_box;
 use std::time::Instant;
 
 use samebits::cuda::{Gpu, gpu_count};
@@ -12,7 +13,7 @@ fn show(name: &str, mut sum: impl FnMut() -> Result<f32>) -> Result<()> {
     let (mut total, mut seconds) = (0.0, f64::INFINITY);
     for _ in 0..7 {
         let start = Instant::now();
-        total = sum()?;
+        total = black_box(sum()?);
         seconds = seconds.min(start.elapsed().as_secs_f64());
     }
     let speed = (LEN * size_of::<f32>()) as f64 / seconds / 1e9;
@@ -27,8 +28,8 @@ fn main() -> Result<()> {
     let reversed: Vec<f32> = values.iter().rev().copied().collect();
     println!("The sum of {LEN} float32 values:\n");
 
-    show("a plain loop", || Ok(values.iter().sum()))?;
-    show("a plain loop, reversed", || Ok(reversed.iter().sum()))?;
+    show("a plain loop", || Ok(black_box(&values).iter().sum()))?;
+    show("a plain loop, reversed", || Ok(black_box(&reversed).iter().sum()))?;
     let cpu = Cpu::default();
     cpu.with_threads(1)?.make_current();
     show(&format!("samebits, {}, 1 thread", cpu.simd().name()), || Ok(samebits::sum(&values)))?;

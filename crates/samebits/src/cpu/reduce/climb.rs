@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 use samebits_core::Word;
 
+use super::CACHE_LINE;
 use super::ladder::{Ladder, MAX_RUNGS, Span};
 use super::source::Source;
 
@@ -60,12 +61,13 @@ pub fn climb<S: Simd, T: Source, const CAPACITY: usize>(
     let mut rests = [S::f64s::splat(simd, -0.0); GROUP / 2];
     // One is taken off each magnitude for `least`, so that zero wraps to the top.
     let (mut greatest, mut least) = (S::u8s::splat(simd, 0), S::u8s::splat(simd, u8::MAX));
+    let one = S::f64s::splat(simd, std::hint::black_box(1.0));
     for part in [body, last] {
         for group in part.chunks_exact(step) {
+            group.chunks(CACHE_LINE).for_each(prefetch);
             let mut values = [rests[0]; GROUP];
             let widened = values.chunks_exact_mut(8 / T::Code::BYTES);
             for (raw, values) in group.chunks_exact(S::u8s::LEN).zip(widened) {
-                prefetch(raw);
                 let raw = S::u8s::from_slice(simd, raw);
                 (greatest, least) = T::watch::<S>(raw, greatest, least);
                 T::widen::<S>(raw, values);
@@ -78,7 +80,8 @@ pub fn climb<S: Simd, T: Source, const CAPACITY: usize>(
                 }
             }
             for (index, rest) in rests.iter_mut().enumerate() {
-                *rest += values[2 * index] + values[2 * index + 1];
+                // On AMD's CPUs the multipliers are idle here, while conversions crowd the adders.
+                *rest = (values[2 * index] + values[2 * index + 1]).mul_add(one, *rest);
             }
         }
     }
