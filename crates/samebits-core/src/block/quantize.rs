@@ -32,6 +32,16 @@ impl Quantizer {
         }
     }
 
+    /// Calls `work` with this quantizer, compiled apart for `f16` input so that its loops do not ask.
+    #[inline(always)]
+    pub fn specialize<In: Word>(self, work: impl FnOnce(Self)) {
+        if In::BITS == 16 && self.is_f16 {
+            work(Self { is_f16: true, ..self })
+        } else {
+            work(Self { is_f16: false, ..self })
+        }
+    }
+
     /// Whether two codes share a byte, in the format whose blocks have `LEN` elements.
     #[inline(always)]
     pub fn is_packed<const LEN: usize>(&self) -> bool {
@@ -46,26 +56,29 @@ impl Quantizer {
         bytes
     }
 
-    /// The codes of the scales and the elements for a run of input `codes`, in the format whose
+    /// The codes of the scales and the elements for `RUNS` runs of input `codes`, in the format whose
     /// blocks have `LEN` elements. Only NVFP4 uses `tensor_scale`. `widen_f16` is the hardware's way
     /// to read `f16`.
     #[inline(always)]
-    pub fn run<In: Word, const LEN: usize>(
+    pub fn runs<In: Word, const LEN: usize, const RUNS: usize>(
         &self,
-        codes: &[In; RUN],
+        codes: &[[In; RUN]; RUNS],
         tensor_scale: &TensorScale,
-        widen_f16: impl FnOnce(&[In; RUN], &mut [f32; RUN]),
-    ) -> (RunScales, [u8; RUN]) {
+        widen_f16: impl Fn(&[In; RUN], &mut [f32; RUN]),
+    ) -> ([RunScales; RUNS], [[u8; RUN]; RUNS]) {
         if In::BITS == 64 {
-            return self.of_values::<_, LEN>(
-                &core::array::from_fn(|index| f64::from_bits(codes[index].extend())),
-                tensor_scale,
-            );
+            let mut values = [[0.0; RUN]; RUNS];
+            for (value, code) in values.as_flattened_mut().iter_mut().zip(codes.as_flattened()) {
+                *value = f64::from_bits(code.extend());
+            }
+            return self.of_values::<_, LEN, RUNS>(&values, tensor_scale);
         }
-        let mut values = [0.0; RUN];
-        if In::BITS == 16 && self.is_f16 {
-            widen_f16(codes, &mut values);
-        } else {
+        let mut values = [[0.0; RUN]; RUNS];
+        for (values, codes) in values.iter_mut().zip(codes) {
+            if In::BITS == 16 && self.is_f16 {
+                widen_f16(codes, values);
+                continue;
+            }
             for index in 0..RUN {
                 let code = codes[index].extend() as u32;
                 values[index] = if In::BITS == 8 {
@@ -75,30 +88,25 @@ impl Quantizer {
                 };
             }
         }
-        self.of_values::<_, LEN>(&values, tensor_scale)
+        self.of_values::<_, LEN, RUNS>(&values, tensor_scale)
     }
 
     #[inline(always)]
-    fn of_values<L: Lane, const LEN: usize>(
+    fn of_values<L: Lane, const LEN: usize, const RUNS: usize>(
         &self,
-        values: &[L; RUN],
+        values: &[[L; RUN]; RUNS],
         tensor_scale: &TensorScale,
-    ) -> (RunScales, [u8; RUN]) {
-        let (mut scales, mut codes) = ([0; 2], [0; RUN]);
-        for (block, scale) in scales.iter_mut().enumerate().take(RUN / LEN) {
-            let (values, codes) = (&values[block * LEN..][..LEN], &mut codes[block * LEN..][..LEN]);
-            let mut largest = L::Bits::ZERO;
-            for value in values {
-                largest = largest.max(value.magnitude_bits());
-            }
-            *scale = match (LEN == BlockFormat::MX_LEN, largest.extend() <= L::FORMAT.max_finite())
-            {
-                (true, true) => self.mx_block(L::with_bits(largest), values, codes),
-                (false, true) => {
-                    self.nvfp4_block(L::with_bits(largest), tensor_scale, values, codes)
-                }
-                (true, false) => Format::E8M0FNU.nan_or_max() as u8,
-                (false, false) => Format::E4M3FN.nan_or_max() as u8,
+    ) -> ([RunScales; RUNS], [[u8; RUN]; RUNS]) {
+        if LEN == BlockFormat::NVFP4_LEN {
+            return self.nvfp4_runs(values, tensor_scale);
+        }
+        let (mut scales, mut codes) = ([[0; 2]; RUNS], [[0; RUN]; RUNS]);
+        for run in 0..RUNS {
+            let largest = largest_magnitude(&values[run]);
+            scales[run][0] = if is_finite(largest) {
+                self.mx_block(largest, &values[run], &mut codes[run])
+            } else {
+                Format::E8M0FNU.nan_or_max() as u8
             };
         }
         (scales, codes)
@@ -116,30 +124,49 @@ impl Quantizer {
     }
 
     /// Nothing is divided: each element is placed among the points halfway between E2M1's values.
+    /// Each step covers all blocks, so that a CPU works out their scales side by side.
     #[inline(always)]
-    fn nvfp4_block<L: Lane>(
+    fn nvfp4_runs<L: Lane, const RUNS: usize>(
         &self,
-        largest: L,
+        values: &[[L; RUN]; RUNS],
         tensor_scale: &TensorScale,
-        values: &[L],
-        codes: &mut [u8],
-    ) -> u8 {
+    ) -> ([RunScales; RUNS], [[u8; RUN]; RUNS]) {
+        const LEN: usize = BlockFormat::NVFP4_LEN;
         const HALFWAY: [f32; 7] = [0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0];
-        let (scale_code, scale) = self.nvfp4_scale(largest, tensor_scale);
-        let mut last_of = [L::from(0.0); 7];
-        for (code, last) in last_of.iter_mut().enumerate() {
-            *last = tensor_scale.threshold::<L>(HALFWAY[code] * scale, code % 2 == 0);
+        let (values, for_each_block) =
+            (values.as_flattened().as_chunks::<LEN>().0, [[L::from(0.0); 2]; RUNS]);
+        let (mut largest, mut last_of) = (for_each_block, [for_each_block; 7]);
+        let (mut scales, mut codes) = ([[0; 2]; RUNS], [[0; RUN]; RUNS]);
+        let largest = largest.as_flattened_mut();
+        for (largest, values) in largest.iter_mut().zip(values) {
+            *largest = largest_magnitude(values);
         }
-        for (code, value) in codes.iter_mut().zip(values) {
-            // A GPU subtracts floats twice as fast as it compares.
-            let magnitude = tensor_scale.normalized(L::with_bits(value.magnitude_bits()));
-            let mut passed = (value.top_bits() >> 31) << 3;
-            for last in last_of {
-                passed += (last - magnitude).top_bits() >> 31;
+        for (block, scale_code) in scales.as_flattened_mut().iter_mut().enumerate() {
+            let (code, scale) = self.nvfp4_scale(largest[block], tensor_scale);
+            *scale_code =
+                if is_finite(largest[block]) { code } else { Format::E4M3FN.nan_or_max() as u8 };
+            for (code, last) in last_of.iter_mut().enumerate() {
+                last.as_flattened_mut()[block] =
+                    tensor_scale.threshold::<L>(HALFWAY[code] * scale, code % 2 == 0);
             }
-            *code = passed as u8;
         }
-        scale_code
+        for (block, codes) in
+            codes.as_flattened_mut().as_chunks_mut::<LEN>().0.iter_mut().enumerate()
+        {
+            if !is_finite(largest[block]) {
+                continue;
+            }
+            for (code, value) in codes.iter_mut().zip(&values[block]) {
+                // A GPU subtracts floats twice as fast as it compares.
+                let magnitude = tensor_scale.normalized(L::with_bits(value.magnitude_bits()));
+                let mut passed = (value.top_bits() >> 31) << 3;
+                for last in &last_of {
+                    passed += (last.as_flattened()[block] - magnitude).top_bits() >> 31;
+                }
+                *code = passed as u8;
+            }
+        }
+        (scales, codes)
     }
 
     /// log2 of the scale. For `f32` it is 126 at most, so that the scale's inverse is normal.
@@ -164,4 +191,19 @@ impl Quantizer {
             .clamp(1, Format::E4M3FN.max_finite() as u32);
         (code as u8, widener.widen(code))
     }
+}
+
+/// NaN counts as the largest.
+#[inline(always)]
+fn largest_magnitude<L: Lane>(values: &[L]) -> L {
+    let mut largest = L::Bits::ZERO;
+    for value in values {
+        largest = largest.max(value.magnitude_bits());
+    }
+    L::with_bits(largest)
+}
+
+#[inline(always)]
+fn is_finite<L: Lane>(magnitude: L) -> bool {
+    magnitude.bits().extend() <= L::FORMAT.max_finite()
 }

@@ -150,8 +150,8 @@ pub fn quantize<In: Word, const LEN: usize>(blocks: &Blocks<Quantizer>) {
         packed,
         #[inline(always)]
         |values, data, scales| {
-            let (codes, bytes) = quantizer.run::<In, LEN>(
-                &values.read(RUN),
+            let ([codes], [bytes]) = quantizer.runs::<In, LEN, 1>(
+                &[values.read(RUN)],
                 &tensor_scale,
                 #[inline(always)]
                 |codes, values| {

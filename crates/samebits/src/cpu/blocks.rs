@@ -2,8 +2,8 @@
 
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
-use fearless_simd::dispatch;
-use samebits_core::{BlockFormat, Dequantizer, Quantizer, RUN, TensorScale, Word};
+use fearless_simd::{Simd, dispatch};
+use samebits_core::{BlockFormat, Dequantizer, Quantizer, RUN, RunScales, TensorScale, Word};
 
 use super::memory::{self, with_word};
 use super::{Cpu, f16c, pieces};
@@ -36,14 +36,10 @@ unsafe fn run_blocks<W: Word, const LEN: usize>(cpu: Cpu, plan: &BlocksPlan) {
         // SAFETY: as the caller promises; the walk gives each run's addresses once.
         dispatch!(level, simd => unsafe {
             match plan.direction {
-                Direction::Quantize(quantizer) => for_each_run::<W, LEN>(plan, first, count, #[inline(always)] |values, data, scales| {
-                    let (scale_codes, codes) = quantizer.run::<W, LEN>(&values.read(), &divisor, #[inline(always)] |codes, values| {
-                        f16c::widen(simd, memory::bytes(codes.as_ptr().expose_provenance(), size_of_val(codes)), values);
-                    });
-                    scales.write(&scale_codes);
-                    if quantizer.is_packed::<LEN>() { data.packed().write(&Quantizer::pack(&codes)) } else { data.write(&codes) }
+                Direction::Quantize(quantizer) => quantizer.specialize::<W>(#[inline(always)] |quantizer| {
+                    quantize::<W, LEN>(simd, plan, first, count, quantizer, &divisor)
                 }),
-                Direction::Dequantize(dequantizer) => for_each_run::<W, LEN>(plan, first, count, #[inline(always)] |values, data, scales| {
+                Direction::Dequantize(dequantizer) => for_each_run::<W, LEN>(plan, first, count, #[inline(always)] |_, values, data, scales| {
                     let codes = if dequantizer.is_packed::<LEN>() { Dequantizer::unpack(&data.packed().read()) } else { data.read() };
                     values.write(&dequantizer.run::<W, LEN>(&codes, scales.read(), tensor_scale, |code| dequantizer.element(code)));
                 }),
@@ -56,17 +52,104 @@ unsafe fn run_blocks<W: Word, const LEN: usize>(cpu: Cpu, plan: &BlocksPlan) {
     });
 }
 
-/// Calls `each(values, data, scales)` for `count` runs along the plan's inner axis.
+/// An NVFP4 scale takes long to work out, so this many runs do it together, in one vector.
+const NVFP4_BATCH: usize = 8;
+
+/// Quantizes `count` runs along the plan's inner axis.
+///
+/// # Safety
+///
+/// As for [`run`], and no other thread may have these runs.
+#[inline(always)]
+unsafe fn quantize<W: Word, const LEN: usize>(
+    simd: impl Simd,
+    plan: &BlocksPlan,
+    first: [usize; 4],
+    count: usize,
+    quantizer: Quantizer,
+    divisor: &TensorScale,
+) {
+    let packed = quantizer.is_packed::<LEN>();
+    // SAFETY: as the caller promises.
+    unsafe {
+        let widen = std::convert::identity(
+            #[inline(always)]
+            |codes: &[W; RUN], values: &mut [f32; RUN]| {
+                f16c::widen(
+                    simd,
+                    memory::bytes(codes.as_ptr().expose_provenance(), size_of_val(codes)),
+                    values,
+                );
+            },
+        );
+        if LEN == BlockFormat::MX_LEN {
+            return for_each_run::<W, LEN>(
+                plan,
+                first,
+                count,
+                #[inline(always)]
+                |_, values, data, scales| {
+                    let ([scale_codes], [codes]) =
+                        quantizer.runs::<W, LEN, 1>(&[values.read()], divisor, widen);
+                    write_run(scales, &scale_codes, data, &codes, packed);
+                },
+            );
+        }
+        for start in (0..count).step_by(NVFP4_BATCH) {
+            let (first, count) =
+                (advance(first, plan.walk.inner.strides, start), NVFP4_BATCH.min(count - start));
+            let mut inputs = [[W::ZERO; RUN]; NVFP4_BATCH];
+            for_each_run::<W, LEN>(
+                plan,
+                first,
+                count,
+                #[inline(always)]
+                |run, values, _, _| inputs[run] = values.read(),
+            );
+            let (scale_codes, codes) = quantizer.runs::<W, LEN, _>(&inputs, divisor, widen);
+            for_each_run::<W, LEN>(
+                plan,
+                first,
+                count,
+                #[inline(always)]
+                |run, _, data, scales| {
+                    write_run(scales, &scale_codes[run], data, &codes[run], packed);
+                },
+            );
+        }
+    }
+}
+
+/// # Safety
+///
+/// Both runs must be writable.
+#[inline(always)]
+unsafe fn write_run(
+    scales: Run,
+    scale_codes: &RunScales,
+    data: Run,
+    codes: &[u8; RUN],
+    packed: bool,
+) {
+    // SAFETY: as the caller promises; no run is longer than its codes.
+    unsafe {
+        scales.write(scale_codes);
+        if packed { data.packed().write(&Quantizer::pack(codes)) } else { data.write(codes) }
+    }
+}
+
+/// Calls `each(index, values, data, scales)` for `count` runs along the plan's inner axis.
 #[inline(always)]
 fn for_each_run<W: Word, const LEN: usize>(
     plan: &BlocksPlan,
     first: [usize; 4],
     count: usize,
-    each: impl Fn(Run, Run, Run),
+    mut each: impl FnMut(usize, Run, Run, Run),
 ) {
     let (strides, steps, row_len, adjacent) =
         (plan.walk.inner.strides, plan.steps, plan.row_len, [W::BYTES as isize, 1, 1]);
-    for addresses in (0..count).map(|run| advance(first, strides, run)) {
+    for index in 0..count {
+        let addresses = advance(first, strides, index);
         let run = |steps: [isize; 3], array: usize, len| Run {
             address: addresses[array],
             step: steps[array],
@@ -75,9 +158,9 @@ fn for_each_run<W: Word, const LEN: usize>(
         let len = RUN.min(row_len - addresses[3]);
         // With constant steps and length, the usual run stays in SIMD registers throughout.
         if steps == adjacent && len == RUN {
-            each(run(adjacent, 0, RUN), run(adjacent, 1, RUN), run(adjacent, 2, RUN / LEN));
+            each(index, run(adjacent, 0, RUN), run(adjacent, 1, RUN), run(adjacent, 2, RUN / LEN));
         } else {
-            each(run(steps, 0, len), run(steps, 1, len), run(steps, 2, len.div_ceil(LEN)));
+            each(index, run(steps, 0, len), run(steps, 1, len), run(steps, 2, len.div_ceil(LEN)));
         }
     }
 }

@@ -177,7 +177,7 @@ fn random_case(dtype: DType, random: &mut Random) -> Case {
     let format =
         if random.below(3) == 0 { BlockFormat::Nvfp4 } else { random.pick(BlockFormat::ALL) };
     let mut shape: Vec<_> = (0..random.below(3)).map(|_| random.pick(&[1, 2, 3, 3, 4])).collect();
-    shape.push(random.pick(&[0, 1, 15, 16, 17, 31, 32, 32, 33, 64, 64, 99]));
+    shape.push(random.pick(&[0, 1, 15, 16, 17, 31, 32, 32, 33, 64, 64, 99, 256, 300]));
     let tensor_scale =
         (format == BlockFormat::Nvfp4 && random.below(2) == 0).then(|| random_tensor_scale(random));
     Case { format, dtype, shape, ceil: random.below(2) == 0, tensor_scale }
