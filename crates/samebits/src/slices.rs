@@ -2,8 +2,8 @@
 
 use crate::quantize::quantized_lens;
 use crate::{
-    BlockFormat, Cpu, Device, Element, Elementwise, Error, Layout, Operand, Overflow, Place,
-    Quantized, Reduction, Result, Scaling, View, ViewMut, cpu,
+    BlockFormat, Cpu, Device, Element, Elementwise, Layout, Operand, Overflow, Place, Quantized,
+    Reduction, Result, Scaling, View, ViewMut, cpu,
 };
 
 fn reduce<T: Element, U: Element>(reduction: Reduction, values: &[T]) -> Result<U> {
@@ -70,10 +70,8 @@ pub fn max<T: Element>(values: &[T]) -> Result<T> {
 
 /// A new vector of `len` elements, all of which `write` must write if it succeeds.
 fn written<U: Element>(len: usize, write: impl FnOnce(ViewMut) -> Result<()>) -> Result<Vec<U>> {
-    let (mut vector, bytes) = (Vec::<U>::new(), len.saturating_mul(size_of::<U>()));
-    vector.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { bytes, place: Place::Host })?;
+    let mut vector = cpu::with_room::<U>(len)?;
     let start = vector.as_mut_ptr().cast();
-    cpu::prefer_huge_pages(start, bytes);
     // SAFETY: the view is the vector's spare room, which the calls in this file fill without reading.
     unsafe {
         write(ViewMut::new(View::from_raw_parts(

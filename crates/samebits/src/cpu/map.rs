@@ -9,7 +9,7 @@ use super::memory::{self, Buffer, with_word};
 use super::{Cpu, f16c, pieces, reduce};
 use crate::elementwise::{MapOperation, MapPlan};
 use crate::walk::Walk;
-use crate::{DType, Error, Format, Place, Result};
+use crate::{DType, Error, Format, Result};
 
 /// # Safety
 ///
@@ -26,11 +26,7 @@ pub unsafe fn run(cpu: Cpu, plan: &MapPlan) -> Result<()> {
             run_without_overlap(cpu, plan);
             return Ok(());
         }
-        let (mut scratch, bytes) = (Vec::<u8>::new(), plan.staging_bytes());
-        scratch
-            .try_reserve_exact(bytes)
-            .map_err(|_| Error::OutOfMemory { bytes, place: Place::Host })?;
-        super::prefer_huge_pages(scratch.as_ptr(), bytes);
+        let mut scratch = super::with_room::<u8>(plan.staging_bytes())?;
         plan.stages(scratch.as_mut_ptr().expose_provenance())
             .iter()
             .for_each(|stage| run_without_overlap(cpu, stage));

@@ -15,6 +15,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use pages::prefer_huge_pages;
+pub(crate) use pages::with_room;
 pub use simd::Simd;
 
 use crate::device::{Arrays, Backend, Plan};

@@ -1,4 +1,14 @@
-//! Advice to the system about new memory.
+//! New memory for results.
+
+use crate::{Error, Place, Result};
+
+/// An empty vector with room for `len` elements, which are about to be written.
+pub fn with_room<T>(len: usize) -> Result<Vec<T>> {
+    let (mut vector, bytes) = (Vec::<T>::new(), len.saturating_mul(size_of::<T>()));
+    vector.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { bytes, place: Place::Host })?;
+    prefer_huge_pages(vector.as_ptr().cast(), bytes);
+    Ok(vector)
+}
 
 /// Asks for huge pages under the `bytes` bytes at `start`, which are about to be written for the
 /// first time. Faulting small pages in can take several times as long as the work. No contents change.
