@@ -23,6 +23,8 @@ class Case:
     # A name from data.py.
     data: str = "normal"
     layout: str = "contiguous"
+    # The axes of a reduction, joined by ",".
+    axis: str = "all"
     # "python" or "rust".
     api: str = "python"
     # "one" or "all", for the peer too.
@@ -44,6 +46,7 @@ class Case:
         usual = {"normal", "contiguous", "python", "one", "work"}
         notes = (self.data, self.layout, self.api, self.threads, self.clock)
         words = [self.device, self.op, self.dtype, self.shape]
+        words += [] if self.axis == "all" else [f"axis={self.axis}"]
         return " ".join(words + [note for note in notes if note not in usual])
 
 

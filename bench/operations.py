@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import samebits as sb
 import torch
+from cases import Case
 from torch import Tensor
 
 
@@ -112,6 +113,57 @@ def _dequantize(format: str) -> Operation:
     )
 
 
+# Each reduction's peers in PyTorch and NumPy, which take the array and its axes.
+_REDUCTIONS: dict[str, tuple[Callable[..., Tensor], Callable[..., Any]]] = {
+    "sum": (torch.sum, np.sum),
+    "nansum": (torch.nansum, np.nansum),
+    "mean": (torch.mean, np.mean),
+    "min": (torch.amin, np.min),
+    "max": (torch.amax, np.max),
+    "argmax": (torch.argmax, np.argmax),
+    "var": (lambda x, axis: torch.var(x, axis, correction=0), np.var),
+    "std": (lambda x, axis: torch.std(x, axis, correction=0), np.std),
+    "norm": (
+        lambda x, axis: torch.linalg.vector_norm(x, dim=axis),
+        lambda x, axis: np.linalg.vector_norm(x, axis=axis),
+    ),
+    "vecdot": (
+        lambda x, axis: torch.linalg.vecdot(*_halves(x), dim=axis),
+        lambda x, axis: np.vecdot(*_halves(x), axis=axis),
+    ),
+}
+
+
+def _halves(x: Any) -> tuple[Any, Any]:
+    return x[: len(x) // 2], x[len(x) // 2 :]
+
+
+def _reduction(name: str, axis: int | tuple[int, ...] | None) -> Operation:
+    """The check is against PyTorch in float64, so it misses the last bit; the tests have that."""
+    in_torch, in_numpy = _REDUCTIONS[name]
+    ours = (lambda x, axis: sb.vecdot(*_halves(x), axis)) if name == "vecdot" else getattr(sb, name)
+
+    def is_right(x: Tensor, result: Tensor) -> bool:
+        wide = x.double()
+        expected = in_torch(wide, axis).double()
+        unit = torch.finfo(result.dtype).eps if result.is_floating_point() else 0
+        slack = 1e-10 * wide.nan_to_num().abs().max().item() ** (1 + (name in ("var", "vecdot")))
+        rounded = expected.to(result.dtype).double()
+        return torch.allclose(
+            result.double(), rounded, 16 * unit, slack + 1e-7 * (x.itemsize < 4), equal_nan=True
+        )
+
+    peers = {"torch": lambda x: in_torch(x, axis), "numpy": lambda x: in_numpy(x, axis)}
+    return Operation(lambda x: ours(x, axis), is_right, peers)
+
+
+def of(case: Case) -> Operation:
+    if case.axis == "all":
+        return OPERATIONS.get(case.op) or _reduction(case.op, None)
+    axes = tuple(map(int, case.axis.split(",")))
+    return _reduction(case.op, axes if len(axes) > 1 else axes[0])
+
+
 OPERATIONS = {
     "clamp": _like(
         lambda x: torch.clamp(x, -1, 1), lambda x: sb.clamp(x, -1, 1), numpy=lambda x: x.clip(-1, 1)
@@ -119,9 +171,9 @@ OPERATIONS = {
     "relu": _like(torch.relu, sb.relu),
     # Of the first and the second half of the rows; of each row and the first.
     "maximum": _like(
-        lambda x: torch.maximum(x[: len(x) // 2], x[len(x) // 2 :]),
-        lambda x: sb.maximum(x[: len(x) // 2], x[len(x) // 2 :]),
-        numpy=lambda x: np.maximum(x[: len(x) // 2], x[len(x) // 2 :]),
+        lambda x: torch.maximum(*_halves(x)),
+        lambda x: sb.maximum(*_halves(x)),
+        numpy=lambda x: np.maximum(*_halves(x)),
     ),
     "maximum_with_row": _like(
         lambda x: torch.maximum(x, x[0]),

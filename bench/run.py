@@ -11,11 +11,12 @@ from typing import Any
 import cases
 import clocks
 import data
+import operations
 import samebits as sb
 import torch
 from cases import Case
 from clocks import Stopwatch
-from operations import OPERATIONS, tensors
+from operations import tensors
 from torch import Tensor
 
 ALL_THREADS = sb.get_num_threads()
@@ -41,7 +42,7 @@ def python_call(case: Case, call: Any, x: Any) -> Stopwatch:
 def memory_speed(case: Case, x: Tensor, result: Any) -> Stopwatch:
     """Reading as many bytes with `torch.sum` or, for a large result, copying half of all bytes."""
     read, written = (
-        sum(t.nbytes for t in tensors(value)) for value in (OPERATIONS[case.op].prepare(x), result)
+        sum(t.nbytes for t in tensors(value)) for value in (operations.of(case).prepare(x), result)
     )
     if written < 64:
         return python_call(case, torch.sum, torch.randn(read // 4, device=x.device))
@@ -50,7 +51,7 @@ def memory_speed(case: Case, x: Tensor, result: Any) -> Stopwatch:
 
 
 def peer_stopwatch(case: Case, x: Tensor, result: Tensor) -> Stopwatch:
-    operation = OPERATIONS[case.op]
+    operation = operations.of(case)
     match case.peer:
         case "cub" | "cub_gpu_to_gpu":
             return clocks.cub(case.peer, case.op, x, result)
@@ -71,7 +72,7 @@ def peer_stopwatch(case: Case, x: Tensor, result: Tensor) -> Stopwatch:
 
 def measure(case: Case, seconds: float) -> tuple[float, float]:
     """The medians of our time and the peer's, which take turns."""
-    operation, x = OPERATIONS[case.op], data.make(case)
+    operation, x = operations.of(case), data.make(case)
     argument = operation.prepare(x)
     result = operation.ours(argument)
     if case.api == "rust":

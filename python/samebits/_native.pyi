@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, Literal, Self, SupportsFloat, TypeAlias, final
+from typing import Any, Literal, Self, SupportsFloat, SupportsIndex, TypeAlias, final
 
 # An array of any supported framework; a result is of its input's kind.
 _Array: TypeAlias = Any
@@ -7,15 +7,22 @@ _Array: TypeAlias = Any
 _DType: TypeAlias = object
 # An array, or a number that takes the arrays' type.
 _Operand: TypeAlias = Any
+# A Python or NumPy number.
+_Number: TypeAlias = SupportsFloat
+_Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
+_Determinism: TypeAlias = Literal["gpu_to_gpu", "run_to_run", "not_guaranteed"] | None
 _BlockFormat: TypeAlias = Literal[
     "mxfp8_e4m3", "mxfp8_e5m2", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp4", "nvfp4"
 ]
 
 __all__ = [
+    "Accumulator",
     "DLPackArray",
     "Quantized",
     "View",
     "__version__",
+    "argmax",
+    "argmin",
     "cast",
     "clamp",
     "clip",
@@ -35,6 +42,11 @@ __all__ = [
     "mean",
     "min",
     "minimum",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nansum",
+    "norm",
     "quantize",
     "relu",
     "relu6",
@@ -42,11 +54,30 @@ __all__ = [
     "set_num_threads",
     "set_simd",
     "simd_levels",
+    "std",
     "sum",
+    "sum_of_squares",
+    "var",
+    "vecdot",
     "view",
 ]
 
 __version__: str
+
+@final
+class Accumulator:
+    def __new__(cls, dtype: _DType, shape: int | Sequence[int] = ()) -> Self: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def add(self, x: _Array, axis: _Axes = None) -> Self: ...
+    def merge(self, other: Accumulator) -> Self: ...
+    def sum(self, dtype: _DType | None = None, *, out: _Array | None = None) -> _Array: ...
+    def mean(self, dtype: _DType | None = None, *, out: _Array | None = None) -> _Array: ...
+    def to_bytes(self) -> bytes: ...
+    @staticmethod
+    def from_bytes(data: bytes | bytearray | memoryview) -> Accumulator: ...
 
 @final
 class View:
@@ -96,10 +127,144 @@ class Quantized:
     def tensor_scale(self) -> _Array | None: ...
 
 def view(x: _Array, dtype: _DType) -> View: ...
-def sum(x: _Array, *, dtype: _DType | None = None, out: _Array | None = None) -> _Array: ...
-def mean(x: _Array, *, dtype: _DType | None = None, out: _Array | None = None) -> _Array: ...
-def min(x: _Array, *, out: _Array | None = None) -> _Array: ...
-def max(x: _Array, *, out: _Array | None = None) -> _Array: ...
+def sum(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    initial: _Number | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def nansum(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    initial: _Number | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def mean(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def nanmean(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def min(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: _Number | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def max(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: _Number | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def nanmin(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: _Number | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def nanmax(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: _Number | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def argmin(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def argmax(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def sum_of_squares(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def norm(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def var(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    correction: float | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def std(
+    x: _Array,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    correction: float | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def vecdot(
+    a: _Array,
+    b: _Array,
+    axis: _Axes = -1,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    determinism: _Determinism = None,
+    out: _Array | None = None,
+) -> _Array: ...
 def minimum(a: _Operand, b: _Operand, *, out: _Array | None = None) -> _Array: ...
 def maximum(a: _Operand, b: _Operand, *, out: _Array | None = None) -> _Array: ...
 def fmin(a: _Operand, b: _Operand, *, out: _Array | None = None) -> _Array: ...

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::kernels::{TARGETS, archive_paths, compile_all};
+use crate::kernels::{TARGETS, archive_paths, compile_all, inherited};
 use crate::ptx::{self, Modules};
 use crate::sass::{GENERATIONS, Sass, Tools, in_parallel};
 
-/// The library's kernels at `revision`, of which there are none before a target was added.
+/// The kernels in the archive of `target` at `revision`, of which there are none before it was added.
 fn kernels_at(shell: &Shell, revision: &str, target: &str) -> Result<Modules> {
     let [path, _] = archive_paths(target);
     if cmd!(shell, "git ls-tree --name-only {revision} -- {path}").read()?.is_empty() {
@@ -40,7 +40,7 @@ pub fn run(shell: &Shell, revision: &str) -> Result<()> {
     let (tools, mut rows) = (Tools::install(shell)?, Vec::new());
     for (target, mut new) in TARGETS.into_iter().zip(compile_all()?) {
         new.retain(|name, _| !ptx::is_probe(name));
-        let old = kernels_at(shell, &commit, target)?;
+        let old = inherited(target, |target| kernels_at(shell, &commit, target))?;
         let changed: BTreeSet<_> =
             old.keys().chain(new.keys()).filter(|&name| old.get(name) != new.get(name)).collect();
         let generations =

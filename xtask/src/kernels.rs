@@ -32,13 +32,28 @@ fn digest_path() -> PathBuf {
     root().join(PTX_FOLDER).join("sources.sha256")
 }
 
-/// The kernels and probes that are stored for `target`.
-pub fn stored(target: &str) -> Result<Modules> {
+/// The modules of `target`, given how to read what each target's archives hold.
+pub fn inherited(target: &str, own: impl Fn(&str) -> Result<Modules>) -> Result<Modules> {
     let mut modules = Modules::new();
-    for path in archive_paths(target) {
-        modules.append(&mut ptx::unpack(&fs::read(root().join(path))?)?);
+    for earlier in TARGETS {
+        modules.values_mut().for_each(|text| *text = ptx::retarget(text, earlier));
+        modules.append(&mut own(earlier)?);
+        if earlier == target {
+            break;
+        }
     }
     Ok(modules)
+}
+
+/// The kernels and probes that are stored for `target`.
+pub fn stored(target: &str) -> Result<Modules> {
+    inherited(target, |target| {
+        let mut modules = Modules::new();
+        for path in archive_paths(target) {
+            modules.append(&mut ptx::unpack(&fs::read(root().join(path))?)?);
+        }
+        Ok(modules)
+    })
 }
 
 fn source_digest() -> Result<String> {
@@ -106,9 +121,14 @@ pub fn compile_all() -> Result<Vec<Modules>> {
 
 pub fn write() -> Result<()> {
     let digest = source_digest()?;
+    let mut earlier = Modules::new();
     for (target, modules) in TARGETS.into_iter().zip(compile_all()?) {
+        let before = std::mem::replace(&mut earlier, modules.clone());
+        let is_new = |(name, text): &(String, String)| {
+            before.get(name).is_none_or(|old| ptx::retarget(old, target) != *text)
+        };
         let (kernels, probes): (Modules, Modules) =
-            modules.into_iter().partition(|(name, _)| !ptx::is_probe(name));
+            modules.into_iter().filter(is_new).partition(|(name, _)| !ptx::is_probe(name));
         for (path, modules) in archive_paths(target).into_iter().zip([kernels, probes]) {
             let archive = ptx::pack(&modules)?;
             println!("{path}: {} kernels, {} KiB", modules.len(), archive.len() >> 10);

@@ -46,6 +46,12 @@ pub fn split(ptx: &str) -> Result<Modules> {
     Ok(modules)
 }
 
+/// The same module, naming another `target`.
+pub fn retarget(module: &str, target: &str) -> String {
+    let line = module.lines().find(|line| line.starts_with(".target ")).unwrap_or_default();
+    module.replacen(line, &format!(".target {target}"), 1)
+}
+
 /// Whether a kernel is only for tests and benchmarks.
 pub fn is_probe(name: &str) -> bool {
     name.starts_with("probe_")

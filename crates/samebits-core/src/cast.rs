@@ -69,8 +69,9 @@ impl Cast {
         )
     }
 
+    /// Like [`Cast::specialize`], for the kind of input alone.
     #[inline(always)]
-    fn specialize_input<In: Word, R>(&self, body: impl FnOnce(Self) -> R) -> R {
+    pub fn specialize_input<In: Word, R>(&self, body: impl FnOnce(Self) -> R) -> R {
         match self.source {
             Source::Signed => body(Self { source: Source::Signed, ..*self }),
             Source::Unsigned => body(Self { source: Source::Unsigned, ..*self }),
@@ -128,6 +129,15 @@ impl Cast {
             (Source::Unsigned, _) => wide as u32 as f32,
             (Source::Bool, _) => u8::from(wide != 0).into(),
         }
+    }
+
+    /// The input, or NaN for an integer that `f64` cannot hold.
+    #[inline(always)]
+    pub fn exactly<In: Word>(&self, code: In) -> f64 {
+        let value = self.to_f64(code);
+        let is_inexact =
+            In::BITS == 64 && self.source != Source::Float && value.abs() >= (1_u64 << 53) as f64;
+        if is_inexact { f64::NAN } else { value }
     }
 
     #[inline(always)]

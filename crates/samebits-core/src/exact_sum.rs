@@ -3,6 +3,7 @@
 //! The sum is a fixed-point number in *limbs*. Each limb is an `i64` that weighs 2^32 times the one
 //! before, so its upper half absorbs carries and most additions need not pass them on.
 
+use crate::statistic::Fixed;
 use crate::{Finish, Value};
 
 /// log2 of the ratio between the weights of neighbouring limbs.
@@ -38,6 +39,22 @@ impl Flags {
             Value::Finite(real) if real.negative => Self(0),
             Value::Finite(_) => Self::ZERO_IS_POSITIVE,
         }
+    }
+
+    /// The flags of the term `a` × `b`.
+    #[inline(always)]
+    pub const fn of_product(a: Value, b: Value) -> Self {
+        /// The product of two of these has the kind and sign of the true one.
+        #[inline(always)]
+        const fn shortened(value: Value) -> Value {
+            match value {
+                Value::Finite(real) => {
+                    Value::integer(real.negative, (real.significand != 0) as u64)
+                }
+                other => other,
+            }
+        }
+        Self::of(shortened(a).times(shortened(b)))
     }
 
     /// Whether `flag` is set.
@@ -129,13 +146,14 @@ impl ExactSum {
 
     #[cold]
     fn carry(&mut self) {
-        let [lower @ .., top] = &mut self.limbs;
-        let mut carry = 0;
-        for limb in lower {
-            (*limb, carry) = split_limb(*limb + carry);
-        }
-        *top += carry;
+        self.total().carry();
         self.additions = 0;
+    }
+
+    /// The total of the finite terms.
+    #[inline]
+    pub fn total(&mut self) -> Fixed<&mut [i64]> {
+        Fixed { limbs: &mut self.limbs, lowest: LOWEST_EXPONENT }
     }
 
     /// The code of the result; see [`Finish::code`].

@@ -66,6 +66,38 @@ fn leading_quotient(numerator: u128, divisor: u64) -> u128 {
     u128::from(high) << 64 | u128::from(low) << DIGIT_BITS
 }
 
+/// Turns limbs, least significant first, into the digits of their magnitude times a factor.
+pub(crate) struct Scaling {
+    negative: bool,
+    factor: u64,
+    carry: i64,
+    product_carry: u64,
+}
+
+impl Scaling {
+    #[inline(always)]
+    pub fn new(negative: bool, factor: u64) -> Self {
+        Self { negative, factor, carry: 0, product_carry: 0 }
+    }
+
+    #[inline(always)]
+    pub fn digit(&mut self, limb: i64) -> u32 {
+        let digit;
+        (digit, self.carry) =
+            split_limb(if self.negative { self.carry - limb } else { self.carry + limb });
+        let product =
+            u128::from(digit as u32) * u128::from(self.factor) + u128::from(self.product_carry);
+        self.product_carry = (product >> DIGIT_BITS) as u64;
+        product as u32
+    }
+
+    /// Whether there are digits beyond the last limb.
+    #[inline(always)]
+    pub fn has_more(&self) -> bool {
+        self.carry != 0 || self.product_carry != 0
+    }
+}
+
 /// The leading digits of a number: 160 bits, and whether any below them are set.
 #[derive(Clone, Copy, Default)]
 struct Leading {
@@ -88,20 +120,11 @@ impl Leading {
         let negative = limbs.clone().fold(0, |carry, limb| split_limb(carry + limb).1) < 0;
         let mut window = Self { negative, exponent: exponent - 128, ..Self::default() };
         let mut leading = window;
-        let (mut carry, mut product_carry) = (0, 0);
-        loop {
-            let limb = match limbs.next() {
-                Some(limb) => limb,
-                None if carry == 0 && product_carry == 0 => break,
-                None => 0,
-            };
-            let digit;
-            (digit, carry) = split_limb(if negative { carry - limb } else { carry + limb });
-            let product =
-                u128::from(digit as u32) * u128::from(multiplier) + u128::from(product_carry);
-            product_carry = (product >> DIGIT_BITS) as u64;
-            window.push(product as u32);
-            if product as u32 != 0 {
+        let mut scaling = Scaling::new(negative, multiplier);
+        while let Some(limb) = limbs.next().or(scaling.has_more().then_some(0)) {
+            let digit = scaling.digit(limb);
+            window.push(digit);
+            if digit != 0 {
                 leading = window;
             }
         }

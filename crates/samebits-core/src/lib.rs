@@ -18,12 +18,15 @@ pub mod minifloat;
 mod narrow;
 mod order;
 mod pick;
+mod ranking;
 mod round;
 pub mod scalar;
 mod search;
+pub mod statistic;
 mod value;
 mod widen;
 mod word;
+mod wrapping;
 
 pub use block::{
     BlockFormat, Dequantizer, Lane, Quantizer, RUN, RunScales, ScaleRounding, TensorScale,
@@ -38,8 +41,10 @@ pub use format::{Format, Specials};
 pub use narrow::Narrower;
 pub use order::Order;
 pub use pick::{FixedBounds, Pick, Rule};
+pub use ranking::{Leader, Ranking, better};
 pub use round::Overflow;
 pub use search::{Answer, Search};
 pub use value::{Real, Value};
 pub use widen::Widener;
 pub use word::Word;
+pub use wrapping::Wrapping;

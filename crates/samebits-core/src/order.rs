@@ -51,6 +51,21 @@ impl<W: Word> Order<W> {
         }
     }
 
+    /// The same order for codes that are moved by `place`.
+    #[inline(always)]
+    pub(crate) fn map<R>(&self, place: impl Fn(W) -> R) -> Order<R> {
+        Order {
+            used_bits: place(self.used_bits),
+            largest_code: place(self.largest_code),
+            sign: place(self.sign),
+            negative_flip: place(self.negative_flip),
+            nan_mask: place(self.nan_mask),
+            first_nan: place(self.first_nan),
+            nan_count: place(self.nan_count),
+            nan: place(self.nan),
+        }
+    }
+
     /// `code` as results hold it: unused bits clear, and a true `bool` as 1.
     #[inline(always)]
     pub fn clean(&self, code: W) -> W {

@@ -39,6 +39,11 @@ impl Search {
         }
     }
 
+    /// Finds `code`.
+    pub fn code(code: u64) -> Self {
+        Self { first: code, count: 1, ..Self::NOTHING }
+    }
+
     /// Finds any NaN.
     pub fn nan(format: Format) -> Self {
         let (mask, first, count) = format.nan_codes();

@@ -5,6 +5,7 @@
 /// It can also stand for a number with more digits, *rounded to odd*: keep its leading bits and set the
 /// last if anything was cut. Rounding that to two or more bits fewer equals rounding the original.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub struct Real {
     /// The sign, which zero has too.
     pub negative: bool,
@@ -15,6 +16,20 @@ pub struct Real {
 }
 
 impl Real {
+    /// The same number with an odd significand, or zero with an exponent of zero.
+    #[inline(always)]
+    pub const fn reduced(self) -> Self {
+        if self.significand == 0 {
+            return Self { exponent: 0, ..self };
+        }
+        let zeros = self.significand.trailing_zeros();
+        Self {
+            significand: self.significand >> zeros,
+            exponent: self.exponent + zeros as i32,
+            ..self
+        }
+    }
+
     /// `significand` × 2^`exponent`, rounded to odd. `inexact` says that less than one unit was cut
     /// already, in which case `significand` must have 55 bits or more.
     #[inline(always)]
@@ -37,6 +52,7 @@ impl Real {
 
 /// What a code stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub enum Value {
     /// A number.
     Finite(Real),

@@ -39,6 +39,12 @@ pub trait Word:
     /// The number of clear bits above the highest set one.
     fn leading_zeros(self) -> u32;
 
+    /// Addition modulo the width.
+    #[inline(always)]
+    fn wrapping_add(self, other: Self) -> Self {
+        Self::truncate(self.extend().wrapping_add(other.extend()))
+    }
+
     /// Subtraction modulo the width.
     #[inline(always)]
     fn wrapping_sub(self, other: Self) -> Self {

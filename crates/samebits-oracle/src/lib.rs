@@ -7,10 +7,12 @@ mod data;
 mod elementwise;
 mod number;
 mod reduce;
+mod statistic;
 mod types;
 
 pub use blocks::Blocks;
 pub use data::{Kind, Random};
 pub use number::{Number, Ratio};
 pub use reduce::Summary;
+pub use statistic::Statistic;
 pub use types::Type;

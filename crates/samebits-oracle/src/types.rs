@@ -121,6 +121,21 @@ impl Type {
 
     /// The float code of `value`, rounded once. `None` is a NaN that the type lacks.
     pub fn encode(&self, value: &Number, saturate: bool) -> Option<u64> {
+        self.encode_where(value, saturate, Ratio::clone)
+    }
+
+    /// Like [`Type::encode`], for the square root of a `value` that is not negative.
+    pub fn encode_root(&self, value: &Number) -> Option<u64> {
+        self.encode_where(value, false, |root| root.times(root))
+    }
+
+    /// The code of the number whose magnitude has that of `value` as its growing `image`.
+    fn encode_where(
+        &self,
+        value: &Number,
+        saturate: bool,
+        image: impl Fn(&Ratio) -> Ratio,
+    ) -> Option<u64> {
         let is_scale = self.name == "float8_e8m0fnu";
         let magnitude = match value {
             Number::Nan => return self.nan.or(saturate.then_some(self.largest)),
@@ -129,7 +144,9 @@ impl Type {
             }
             Number::Finite(_, magnitude) if magnitude.is_zero() => 0,
             _ if value.is_negative() && self.sign == 0 => return self.nan,
-            Number::Finite(_, magnitude) => self.nearest(magnitude, is_scale),
+            Number::Finite(_, magnitude) => {
+                self.nearest(|own| magnitude.compare(&image(own)), is_scale)
+            }
             Number::Infinite(_) => self.largest + 1,
         };
         let sign = if value.is_negative() { self.sign } else { 0 };
@@ -143,17 +160,19 @@ impl Type {
     }
 
     /// The nearest magnitude code, found by bisection. It is `largest + 1` on overflow.
-    fn nearest(&self, value: &Ratio, ties_go_up: bool) -> u64 {
+    fn nearest(&self, compare_with: impl Fn(&Ratio) -> Ordering, ties_go_up: bool) -> u64 {
         let (mut below, mut above) = (0, self.largest + 1);
         while above - below > 1 {
             let middle = below.midpoint(above);
-            if self.magnitude(middle).compare(value).is_le() {
+            if compare_with(&self.magnitude(middle)).is_ge() {
                 below = middle
             } else {
                 above = middle
             }
         }
-        match value.plus(value).compare(&self.magnitude(below).plus(&self.magnitude(above))) {
+        match compare_with(
+            &self.magnitude(below).plus(&self.magnitude(above)).times(&Ratio::scaled(1_u8, -1)),
+        ) {
             Ordering::Less => below,
             Ordering::Equal if below % 2 == 0 && !ties_go_up => below,
             _ => above,

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use samebits::{DType, Layout, Place, View, ViewMut};
+use samebits::{DType, Layout, Place, View, ViewMut, broadcast_shapes};
 
 use crate::dtypes;
 use crate::errors::{OrRaise, type_name};
@@ -173,6 +173,19 @@ impl<'py> Array<'py> {
         unsafe { ViewMut::new(self.view()) }
             .map_err(|error| PyValueError::new_err(format!("out of {error}")))
     }
+}
+
+/// The shape that the named `arrays` broadcast to.
+pub fn common_shape<'a, 'py: 'a>(
+    arrays: impl Iterator<Item = (&'a str, &'a Array<'py>)> + Clone,
+) -> PyResult<PerAxis<usize>> {
+    let shape = broadcast_shapes(arrays.clone().map(|(_, array)| array.shape()));
+    shape.map(|shape| PerAxis::from_slice(shape.as_ref())).map_err(|_| {
+        let shapes: Vec<_> = arrays
+            .map(|(name, array)| format!("{name} has shape {}", tuple(array.shape())))
+            .collect();
+        PyValueError::new_err(format!("{}, and those do not broadcast to one", shapes.join(", ")))
+    })
 }
 
 /// A layout from strides that count elements of `dtype`.

@@ -1,11 +1,11 @@
 //! The elementwise operations.
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt};
-use samebits::{DType, Elementwise, Operand, Overflow, Scalar, broadcast_shapes};
+use samebits::{DType, Elementwise, Operand, Overflow, Scalar};
 
-use crate::array::{Array, Object, tuple};
+use crate::array::{Array, Object, common_shape};
 use crate::call::{self, Output};
 use crate::dtypes;
 use crate::frameworks::numpy;
@@ -99,13 +99,7 @@ fn apply<'py, const N: usize>(
             .zip(arguments)
             .filter_map(|(argument, (name, _))| Some((name, argument.array()?)))
     };
-    let shape = broadcast_shapes(arrays().map(|(_, array)| array.shape())).map_err(|_| {
-        let shapes: Vec<_> = arrays()
-            .map(|(name, array)| format!("{name} has shape {}", tuple(array.shape())))
-            .collect();
-        PyValueError::new_err(format!("{}, and those do not broadcast to one", shapes.join(", ")))
-    })?;
-    let shape = shape.as_ref();
+    let shape = &common_shape(arrays())?[..];
     // The result follows the first array that has its shape.
     let (_, like) =
         arrays().min_by_key(|(_, array)| array.shape() != shape).expect("one is an array");

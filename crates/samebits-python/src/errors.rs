@@ -23,6 +23,7 @@ fn exception(error: Error) -> PyErr {
         | Error::DequantizedType { .. }
         | Error::QuantizedType { .. }
         | Error::MixedTypes { .. } => PyTypeError::new_err(message),
+        Error::Axis { .. } => axis_error(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::NoGpu { .. } | Error::Cuda(_) => PyRuntimeError::new_err(message),
         Error::Allocator(cause) => {
@@ -30,6 +31,13 @@ fn exception(error: Error) -> PyErr {
         }
         _ => PyValueError::new_err(message),
     }
+}
+
+pyo3::import_exception!(numpy.exceptions, AxisError);
+
+/// NumPy's error for an axis out of range, which is a `ValueError` and an `IndexError`.
+pub fn axis_error(message: String) -> PyErr {
+    AxisError::new_err(message)
 }
 
 /// A `TypeError` that says `message` and then what `cause` said.

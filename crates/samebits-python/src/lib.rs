@@ -1,6 +1,8 @@
 //! The native module of the Python package. It exchanges arrays and holds no numerics.
 
+mod accumulator;
 mod array;
+mod axes;
 mod blocks;
 mod call;
 mod dtypes;
@@ -15,6 +17,8 @@ mod typed_view;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
+    use crate::accumulator::Accumulator;
+    #[pymodule_export]
     use crate::blocks::{Quantized, dequantize, quantize};
     #[pymodule_export]
     use crate::elementwise::{
@@ -24,7 +28,10 @@ mod _native {
     #[pymodule_export]
     use crate::frameworks::exported::DLPackArray;
     #[pymodule_export]
-    use crate::reduce::{has_negative_zero, max, mean, min, sum};
+    use crate::reduce::{
+        argmax, argmin, has_negative_zero, max, mean, min, nanmax, nanmean, nanmin, nansum, norm,
+        std, sum, sum_of_squares, var, vecdot,
+    };
     #[pymodule_export]
     use crate::settings::{
         get_num_threads, get_simd, gpu_count, limit_ptx_target, set_num_threads, set_simd,

@@ -3,16 +3,21 @@
 use samebits_core::Search;
 use smallvec::SmallVec;
 
+use crate::accumulator::RecordsPlan;
 use crate::elementwise::MapPlan;
+use crate::gpu::Scratch;
 use crate::quantize::BlocksPlan;
-use crate::reduce::{self, ReducePlan};
+use crate::reduce::{self, AxesPlan, Request, WholePlan};
 use crate::{
-    DType, Elementwise, Error, Operand, Place, Quantized, Reduction, Result, Scaling, View, ViewMut,
+    DType, Elementwise, Error, Layout, Operand, Place, Quantized, ReduceOptions, Reduction, Result,
+    Scaling, View, ViewMut,
 };
 
 /// Checked work, ready for a backend.
 pub enum Plan {
-    Reduce(ReducePlan),
+    Whole(WholePlan),
+    Axes(AxesPlan),
+    Records(RecordsPlan),
     Map(MapPlan),
     Blocks(BlocksPlan),
 }
@@ -35,6 +40,12 @@ pub trait Backend {
     ///
     /// `plan` must touch only the elements of `arrays`, which must be in [`Backend::place`].
     unsafe fn run(&self, plan: &Plan, arrays: &Arrays) -> Result<()>;
+
+    /// Memory in [`Backend::place`], for the plans that run before it is dropped.
+    fn staging(&self, bytes: usize) -> Result<Scratch> {
+        let mut room = crate::cpu::with_room::<u64>(bytes.div_ceil(8))?;
+        Ok(Scratch::new(room.as_mut_ptr().expose_provenance() as u64, room))
+    }
 }
 
 /// Something that computes: a [`Cpu`](crate::Cpu) or a [`Gpu`](crate::cuda::Gpu). All give the same bits.
@@ -44,10 +55,27 @@ pub trait Backend {
 pub trait Device: Backend {
     /// Reduces all of `x` to the one element of `out`.
     fn reduce(&self, reduction: Reduction, x: &View, out: &mut ViewMut) -> Result<()> {
-        let out = out.view();
-        let plan = Plan::Reduce(ReducePlan::new(reduction, x, out)?);
-        // SAFETY: the plan was made from these views.
-        unsafe { run(self, &plan, &[("x", x)], &[("out", out)]) }
+        reduce::check_single(out.view())?;
+        let (options, out) = (ReduceOptions::default(), out.reborrow().reshape(&[])?);
+        reduce(self, &Request::new(reduction, x, &options)?, &[("x", x)], out.view())
+    }
+
+    /// Reduces the axes of `x` that `options` names. `out` has their
+    /// [shape](ReduceOptions::output_shape), and may overlap `x`.
+    fn reduce_with(
+        &self,
+        reduction: Reduction,
+        x: &View,
+        options: &ReduceOptions,
+        out: &mut ViewMut,
+    ) -> Result<()> {
+        reduce(self, &Request::new(reduction, x, options)?, &[("x", x)], out.view())
+    }
+
+    /// The exact sums of `a` × `b` over the axes that `options` names, rounded once or wrapped. The
+    /// two are broadcast to one shape first.
+    fn vecdot(&self, a: &View, b: &View, options: &ReduceOptions, out: &mut ViewMut) -> Result<()> {
+        reduce(self, &Request::vecdot(a, b, options)?, &[("a", a), ("b", b)], out.view())
     }
 
     /// Writes whether any element of `x` is -0 to the one `bool` of `out`.
@@ -61,7 +89,7 @@ pub trait Device: Backend {
             });
         }
         reduce::check_single(out)?;
-        let plan = Plan::Reduce(ReducePlan::search(
+        let plan = Plan::Whole(WholePlan::search(
             Search::negative_zero(x.dtype().encoding()),
             x,
             DType::Bool,
@@ -110,11 +138,65 @@ pub trait Device: Backend {
 
 impl<T: Backend> Device for T {}
 
+/// `request` must be made from `inputs`.
+#[inline]
+fn reduce(
+    backend: &(impl Backend + ?Sized),
+    request: &Request,
+    inputs: &[Named],
+    out: &View,
+) -> Result<()> {
+    request.check_shape(out.layout().shape())?;
+    // SAFETY: the plans are made from these views, and `out` is that of a `ViewMut`.
+    unsafe {
+        match request.whole(out) {
+            Some(plan) => run(backend, &Plan::Whole(plan?), inputs, &[("out", out)]),
+            None => run_rounding(backend, inputs, out, |out| request.plan(out)),
+        }
+    }
+}
+
+/// Runs what `plan` makes for `out`, or for a temporary array if `out` overlaps an input or may be
+/// refused a NaN.
+///
+/// # Safety
+///
+/// As for [`run`]. The plan must write all of the view that it is given, and may read it back.
+#[inline]
+pub(crate) unsafe fn run_rounding(
+    backend: &(impl Backend + ?Sized),
+    inputs: &[Named],
+    out: &View,
+    plan: impl Fn(&View) -> Result<Plan>,
+) -> Result<()> {
+    let (dtype, direct) = (out.dtype(), plan(out)?);
+    let rounds =
+        !matches!(&direct, Plan::Axes(plan) if matches!(plan.task, reduce::Task::Best { .. }));
+    let lacks_nan = rounds && dtype.format().is_some_and(|format| format.nan().is_none());
+    // SAFETY: as the caller promises; the temporary array is in the scratch, which outlives it.
+    unsafe {
+        if !lacks_nan && !inputs.iter().any(|(_, input)| input.may_overlap(out)) {
+            return run(backend, &direct, inputs, &[("out", out)]);
+        }
+        let layout = Layout::contiguous(out.layout().shape(), dtype.size())?;
+        let scratch = backend.staging(layout.len() * dtype.size())?;
+        let address = std::ptr::with_exposed_provenance(scratch.address() as usize);
+        let staged = View::from_raw_parts(address, dtype, layout, backend.place());
+        run(backend, &plan(&staged)?, inputs, &[("out", &staged)])?;
+        run(
+            backend,
+            &Plan::Map(MapPlan::unstage(&staged, out, lacks_nan)?),
+            &[("out", &staged)],
+            &[("out", out)],
+        )
+    }
+}
+
 /// # Safety
 ///
 /// `plan` must touch only the elements of `inputs` and `outputs`.
 #[inline]
-unsafe fn run(
+pub(crate) unsafe fn run(
     backend: &(impl Backend + ?Sized),
     plan: &Plan,
     inputs: &[Named],

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use samebits_kernels::emulator::{self, Memory};
 use samebits_kernels::launch::Kernel;
-use samebits_kernels::launch::reduce::WORKSPACE_BYTES;
+use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 
 use crate::device::{Arrays, Backend, Plan};
 use crate::gpu::{self, Launcher, Scratch};

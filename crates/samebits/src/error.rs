@@ -36,6 +36,22 @@ pub enum Error {
     Quantized { problem: String },
     #[error("out has shape {actual:?}, but the result has shape {expected:?}")]
     OutputShape { expected: Vec<usize>, actual: Vec<usize> },
+    #[error("axis {axis} is out of range for an array of {dimensions} axes")]
+    Axis { axis: isize, dimensions: usize },
+    #[error("axis {axis} is named twice")]
+    RepeatedAxis { axis: usize },
+    #[error("{operation} takes no {option}")]
+    Option { operation: &'static str, option: &'static str },
+    #[error(
+        "correction is {correction:?}, but must be finite, and neither so large nor so fine that the count times the divisor takes over 127 bits"
+    )]
+    Correction { correction: f64 },
+    #[error("{argument} has shape {actual:?}, but the accumulator has shape {expected:?}")]
+    AccumulatorShape { argument: &'static str, expected: Vec<usize>, actual: Vec<usize> },
+    #[error("an accumulator holds fewer than 2^63 terms in each sum")]
+    TooManyTerms,
+    #[error("the bytes are not an accumulator: {problem}")]
+    AccumulatorBytes { problem: String },
     #[error("x has no elements, so it has no {operation}")]
     Empty { operation: &'static str },
     #[error("the result is NaN, which {dtype} cannot hold")]

@@ -101,6 +101,12 @@ impl Layout {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
 
+    /// The stride of the axis that is `from_end` before the last, once this is broadcast.
+    #[inline]
+    pub(crate) fn broadcast_stride(&self, from_end: usize) -> isize {
+        self.axes().nth_back(from_end).filter(|&(len, _)| len != 1).map_or(0, |(_, stride)| stride)
+    }
+
     fn checked_len(&self) -> Option<usize> {
         // The span starts with room for the widest element.
         let (mut len, mut span) = (1_isize, 8_isize);

@@ -16,6 +16,7 @@
 //! | GPU memory | the methods of [`cuda::Gpu`] |
 //! | strided arrays, or types and devices chosen at run time | [`View`] and [`Device`] |
 
+mod accumulator;
 pub mod cpu;
 pub mod cuda;
 mod device;
@@ -31,6 +32,7 @@ mod slices;
 mod view;
 mod walk;
 
+pub use accumulator::{Accumulator, Words};
 pub use cpu::Cpu;
 pub use device::Device;
 pub use elementwise::{Elementwise, Operand, Scalar, broadcast_shapes};
@@ -40,7 +42,7 @@ pub use error::{Error, Result};
 pub use half;
 pub use layout::Layout;
 pub use quantize::{Quantized, Scaling, quantized_shapes};
-pub use reduce::Reduction;
+pub use reduce::{Determinism, ReduceOptions, Reduction};
 pub use samebits_core::{
     BlockFormat, DType, Element, Encoding, Format, Overflow, ScaleRounding, minifloat, scalar,
 };

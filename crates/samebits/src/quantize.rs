@@ -4,7 +4,7 @@ use samebits_core::{BlockFormat, Dequantizer, Quantizer, RUN, ScaleRounding, Sea
 
 use crate::device::Plan;
 use crate::elementwise::MapPlan;
-use crate::reduce::ReducePlan;
+use crate::reduce::WholePlan;
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Format, Layout, Result, View};
 
@@ -106,7 +106,7 @@ impl BlocksPlan {
                     "tensor_scale is {given:?} as a float32, and must be positive and finite"
                 ));
             }
-            (Some(out), None) => Some(Plan::Reduce(ReducePlan::search(
+            (Some(out), None) => Some(Plan::Whole(WholePlan::search(
                 Search::tensor_scale(input),
                 x,
                 DType::F32,

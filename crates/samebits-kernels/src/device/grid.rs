@@ -3,7 +3,7 @@
 use super::hardware::{self, Merge, WARP};
 use super::memory::Shared;
 use super::warp;
-use crate::launch::reduce::MAX_TOTALS;
+use crate::launch::workspace::{MAX_TOTALS, TICKETS};
 
 /// This thread's share of `0..count`, in blocks of `threads`. Neighbouring threads get neighbours.
 #[inline(always)]
@@ -25,8 +25,8 @@ pub fn share(count: u64, threads: u32) -> impl Iterator<Item = u64> {
 #[inline(always)]
 pub fn merge<const N: usize>(totals: [u64; N], merge: Merge, workspace: u64) -> Option<[u64; N]> {
     const { assert!(N * WARP as usize <= MAX_TOTALS) };
-    let last = hardware::block_count() - 1;
-    if last == 0 {
+    let blocks = hardware::block_count();
+    if blocks == 1 {
         return Some(totals);
     }
     let slot = |round: usize| workspace + 8 * u64::from(round as u32 * WARP + warp::lane());
@@ -35,15 +35,18 @@ pub fn merge<const N: usize>(totals: [u64; N], merge: Merge, workspace: u64) -> 
             hardware::atomic_merge(slot(round), merge, total);
         }
     }
-    hardware::sync_warp();
-    let ticket = if warp::lane() == 0 {
-        hardware::take_ticket(workspace + 8 * MAX_TOTALS as u64, last)
-    } else {
-        0
-    };
-    hardware::sync_warp();
-    (hardware::shuffle(ticket, 0) == last)
+    warp_arrives_last(workspace + TICKETS, blocks)
         .then(|| core::array::from_fn(|round| hardware::atomic_take(slot(round))))
+}
+
+/// Whether this is the last of `warps` whole warps to get here with the counter at `ticket`, which
+/// is zero before and after. That one sees what all wrote.
+#[inline(always)]
+pub fn warp_arrives_last(ticket: u64, warps: u32) -> bool {
+    hardware::sync_warp();
+    let taken = if warp::lane() == 0 { hardware::take_ticket(ticket, warps - 1) } else { 0 };
+    hardware::sync_warp();
+    hardware::shuffle(taken, 0) == warps - 1
 }
 
 /// The greatest `value` of all threads, which one of them gets. Blocks have `threads` threads and

@@ -3,6 +3,7 @@
 use core::marker::PhantomData;
 
 use samebits_core::Word;
+use samebits_core::statistic::Limbs;
 
 use super::hardware;
 use crate::launch::PACKET_BYTES;
@@ -28,6 +29,12 @@ impl Packet {
             8 => Self::of(hardware::load::<u64>(address)),
             _ => Self(hardware::load_packet(address)),
         }
+    }
+
+    /// See [`hardware::load_if`].
+    #[inline(always)]
+    pub fn load_if(wanted: bool, address: u64, bytes: usize) -> Self {
+        Self(hardware::load_if(wanted, address, bytes))
     }
 
     /// Writes the first `bytes` bytes, a power of two that divides `address`.
@@ -91,6 +98,50 @@ pub fn load_unaligned<W: Word>(address: u64) -> W {
 pub fn store_unaligned(address: u64, size: usize, code: u64) {
     for index in (0..8).filter(|&index| index < size as u64) {
         hardware::store(address + index, (code >> (8 * index)) as u8);
+    }
+}
+
+/// Reads an element of `size` bytes at any address.
+#[inline(always)]
+pub fn load_element(address: u64, size: usize) -> u64 {
+    if address & (size as u64 - 1) == 0 {
+        return Packet::load(address, size.min(8)).lane(0);
+    }
+    (0..size as u64).fold(0, |code, index| {
+        code | u64::from(hardware::load::<u8>(address + index)) << (8 * index)
+    })
+}
+
+/// Like [`store_unaligned`], in one store where the address allows it.
+#[inline(always)]
+pub fn store_element(address: u64, size: usize, code: u64) {
+    if address & (size as u64 - 1) == 0 {
+        Packet::of(code).store(address, size.min(8));
+    } else {
+        store_unaligned(address, size, code);
+    }
+}
+
+/// Limbs in global memory.
+pub struct GlobalLimbs {
+    pub address: u64,
+    pub count: u32,
+}
+
+impl Limbs for GlobalLimbs {
+    #[inline(always)]
+    fn count(&self) -> u32 {
+        self.count
+    }
+
+    #[inline(always)]
+    fn get(&self, index: u32) -> i64 {
+        hardware::load::<u64>(self.address + 8 * u64::from(index)).cast_signed()
+    }
+
+    #[inline(always)]
+    fn set(&mut self, index: u32, limb: i64) {
+        hardware::store(self.address + 8 * u64::from(index), limb.cast_unsigned());
     }
 }
 

@@ -24,10 +24,15 @@ pub fn reduce(value: u64, merge: Merge) -> u64 {
 #[inline(always)]
 pub fn reduce_teams(mut value: u64, team: u32, merge: Merge) -> u64 {
     for step in 0..team.ilog2() {
-        let partner = lane() ^ (1 << step);
-        let low = hardware::shuffle(value as u32, partner);
-        let high = hardware::shuffle((value >> 32) as u32, partner);
-        value = merge.apply(value, u64::from(high) << 32 | u64::from(low));
+        value = merge.apply(value, exchange(value, step));
     }
     value
+}
+
+/// The `value` of the lane whose number differs from this one's in `bit`.
+#[inline(always)]
+pub fn exchange(value: u64, bit: u32) -> u64 {
+    let partner = lane() ^ (1 << bit);
+    let low = hardware::shuffle(value as u32, partner);
+    u64::from(hardware::shuffle((value >> 32) as u32, partner)) << 32 | u64::from(low)
 }

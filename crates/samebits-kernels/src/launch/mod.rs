@@ -1,10 +1,14 @@
 //! What the host needs to launch each kernel. Addresses are those of device memory.
 
+pub mod axes;
 pub mod blocks;
 pub mod map;
+pub mod records;
 pub mod reduce;
 mod strands;
 pub mod sweep;
+
+pub mod workspace;
 
 pub use strands::{MAX_AXES, Strand, Strands};
 
@@ -38,6 +42,13 @@ pub struct Kernel<P> {
     #[cfg(feature = "emulator")]
     pub(crate) body: fn(&P),
     parameter: core::marker::PhantomData<fn(&P)>,
+}
+
+impl<P> Kernel<P> {
+    /// The same kernel, for one whose need of shared memory depends on its parameter.
+    pub const fn with_shared_bytes(&self, shared_bytes: u32) -> Self {
+        Self { block: Block { shared_bytes, ..self.block }, ..*self }
+    }
 }
 
 /// Declares a [`Kernel`] and, when compiling for the GPU, its entry point.

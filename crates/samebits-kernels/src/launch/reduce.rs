@@ -2,16 +2,13 @@
 
 use samebits_core::{Extreme, Finish, Search, Widener};
 
+use super::workspace::MAX_TOTALS;
 use super::{Block, Kernel, Strands, kernel};
 #[cfg(any(target_arch = "nvptx64", feature = "emulator"))]
 use crate::device::reduce as body;
 
-/// The most partial results that a block passes to the grid.
-pub(crate) const MAX_TOTALS: usize = 96;
 /// The most blocks in a launch: they count their flags in 16 bits.
 pub const MAX_BLOCKS: u32 = u16::MAX as u32;
-/// The bytes through which the blocks of a launch merge: the totals and a count of finished blocks.
-pub const WORKSPACE_BYTES: usize = 8 * (MAX_TOTALS + 1);
 
 /// Adjacent, aligned elements: some single ones, whole packets, and single ones again.
 #[derive(Clone, Copy)]
@@ -68,7 +65,7 @@ pub struct Strided {
 pub struct Output {
     /// The address of the result, which need not be aligned.
     pub address: u64,
-    /// [`WORKSPACE_BYTES`] of zeros, which the kernel leaves as zeros. One block needs none.
+    /// The address of a [workspace](super::workspace). One block needs none.
     pub workspace: u64,
     /// A `u32` that is set to 1 in place of a sum that is NaN in a type without NaN, or, unless it
     /// is null, when a search finds anything.

@@ -5,13 +5,39 @@ pub const MAX_AXES: usize = 40;
 /// An axis this long gives each of a warp's loads a run of neighbours, even when cut into strands.
 const LONG_AXIS: u64 = 128;
 
+/// One axis of `N` arrays, of two or more elements.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Axis<const N: usize> {
+pub(super) struct Axis<const N: usize> {
     size: u64,
     /// 2^(63 + ceil(log2 size)) / size, rounded up: multiplying by it divides any index below 2^63.
     reciprocal: u64,
     strides: [i64; N],
+}
+
+impl<const N: usize> Axis<N> {
+    pub(super) const UNUSED: Self = Self { size: 0, reciprocal: 0, strides: [0; N] };
+
+    pub(super) fn new(size: u64, strides: [i64; N]) -> Self {
+        let reciprocal = (1_u128 << (64 + (size - 1).ilog2())).div_ceil(size.into()) as u64;
+        Self { size, reciprocal, strides }
+    }
+
+    /// Takes this axis's coordinate off `index`, moves `offsets` that far, and returns it. The
+    /// slowest axis takes all that is left.
+    #[inline(always)]
+    pub(super) fn step(&self, index: &mut u64, offsets: &mut [i64; N], is_slowest: bool) -> u64 {
+        let mut quotient = 0;
+        if !is_slowest {
+            quotient = ((u128::from(*index) * u128::from(self.reciprocal)) >> 64) as u64
+                >> ((self.size - 1) | 1).ilog2();
+        }
+        let coordinate = core::mem::replace(index, quotient) - quotient * self.size;
+        *offsets = core::array::from_fn(|n| {
+            offsets[n].wrapping_add(self.strides[n].wrapping_mul(coordinate as i64))
+        });
+        coordinate
+    }
 }
 
 /// The indices of `N` arrays of one shape, cut into *strands*: a few evenly spaced indices along one
@@ -60,7 +86,7 @@ impl<const N: usize> Strands<N> {
             spacing,
             steps: strides.map(|stride| stride.wrapping_mul(spacing as i64)),
             len: 0,
-            axes: [Axis { size: 0, reciprocal: 0, strides: [0; N] }; MAX_AXES],
+            axes: [Axis::UNUSED; MAX_AXES],
         };
         for (index, (size, strides)) in
             axes.enumerate().filter(|&(index, (size, _))| size > 1 || index == along)
@@ -69,8 +95,7 @@ impl<const N: usize> Strands<N> {
             if index == along {
                 strands.along = strands.len;
             }
-            let reciprocal = (1_u128 << (64 + (size - 1).ilog2())).div_ceil(size.into()) as u64;
-            *strands.axes.get_mut(strands.len)? = Axis { size, reciprocal, strides };
+            *strands.axes.get_mut(strands.len)? = Axis::new(size, strides);
             strands.len += 1;
             strands.count *= size;
         }
@@ -93,20 +118,11 @@ impl<const N: usize> Strands<N> {
             room: self.along_size,
         };
         for position in 0..self.len.min(MAX_AXES) {
-            let Axis { size, reciprocal, strides } = self.axes[position];
-            let mut quotient = 0;
-            if position + 1 < self.len {
-                quotient = ((u128::from(index) * u128::from(reciprocal)) >> 64) as u64
-                    >> ((size - 1) | 1).ilog2();
-            }
-            let coordinate = index - quotient * size;
-            strand.offsets = core::array::from_fn(|n| {
-                strand.offsets[n].wrapping_add(strides[n].wrapping_mul(coordinate as i64))
-            });
+            let coordinate =
+                self.axes[position].step(&mut index, &mut strand.offsets, position + 1 == self.len);
             if position == self.along {
                 strand.room -= coordinate;
             }
-            index = quotient;
         }
         strand
     }

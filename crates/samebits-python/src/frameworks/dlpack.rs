@@ -105,6 +105,12 @@ fn jax_owning<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyA
     Ok(object.is_instance(&jax.getattr(intern!(object.py(), "Array"))?)?.then_some(jax))
 }
 
+/// Whether `array` is from JAX without its x64 mode.
+fn lacks_64_bits(array: &Array<'_>) -> PyResult<bool> {
+    let Some(jax) = jax_owning(&array.object)? else { return Ok(false) };
+    Ok(!jax.getattr("config")?.getattr("jax_enable_x64")?.is_truthy()?)
+}
+
 /// JAX packs FP4 on some devices and does not tell DLPack which, so its codes travel as bytes.
 fn jax_bitcast<'py>(
     jax: &Bound<'py, PyAny>,
@@ -204,10 +210,7 @@ impl Framework for DLPack {
         if matches!(receiver(like)?, Receiver::NumPy) {
             return numpy::NumPy.empty(like, layout, dtype);
         }
-        if dtype.size() == 8
-            && let Some(jax) = jax_owning(&like.object)?
-            && !jax.getattr("config")?.getattr("jax_enable_x64")?.is_truthy()?
-        {
+        if dtype.size() == 8 && lacks_64_bits(like)? {
             return Err(PyTypeError::new_err(format!(
                 "the result has dtype {dtype}, which JAX would truncate: pass a narrower dtype, or set jax_enable_x64"
             )));
@@ -219,6 +222,10 @@ impl Framework for DLPack {
         let (exported, memory) =
             DLPackArray::allocate(layout.shape(), dtype, data_type, like.memory.place)?;
         Ok(Some(Array::new(Bound::new(like.object.py(), exported)?.into_any(), self, memory)))
+    }
+
+    fn index_type(&self, like: &Array<'_>) -> PyResult<DType> {
+        Ok(if lacks_64_bits(like)? { DType::I32 } else { DType::I64 })
     }
 
     fn hand_over<'py>(

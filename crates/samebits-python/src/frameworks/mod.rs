@@ -67,6 +67,11 @@ pub trait Framework: Sync {
         Ok(None)
     }
 
+    /// The type of indices for arrays like `like`.
+    fn index_type(&self, _like: &Array<'_>) -> PyResult<DType> {
+        Ok(DType::I64)
+    }
+
     /// Whether unsigned integers sum to `int64`.
     fn sums_are_signed(&self) -> bool {
         false

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use fearless_simd::{Level, dispatch};
-use samebits_core::{FixedBounds, Order, Pick, Rule, Word};
+use samebits_core::{Cast, FixedBounds, Order, Pick, Rule, Word};
 
 use super::memory::{self, Buffer, with_word};
 use super::{Cpu, f16c, pieces, reduce};
@@ -118,20 +118,6 @@ fn apply(
     out: &mut [MaybeUninit<u8>],
 ) {
     let encoding = plan.input.encoding();
-    let (mut inputs, mut out) = (inputs, out);
-    if let MapOperation::Cast(cast) = plan.operation {
-        let done = match (plan.input, plan.output) {
-            (DType::F16, DType::F32) if !cast.saturates(Format::F32) => {
-                dispatch!(level, simd => f16c::widen_vectors(simd, inputs[0], out))
-            }
-            (DType::F32, DType::F16) if !cast.saturates(Format::F16) => {
-                dispatch!(level, simd => f16c::narrow_vectors(simd, inputs[0], out))
-            }
-            _ => 0,
-        };
-        (inputs[0], out) =
-            (&inputs[0][done * encoding.size()..], &mut out[done * plan.output.size()..]);
-    }
     let [x, a, b] = inputs;
     with_word!(encoding.size(), W => match (plan.operation, fixed_bounds) {
         (MapOperation::Pick(pick), Some((a, b))) => {
@@ -147,16 +133,33 @@ fn apply(
         }
         (MapOperation::Mark(search), _) => dispatch!(level, _ => each([x], out, search, |search, [x]: [W; 1]| u8::from(search.finds(x)))),
         (MapOperation::Erase(search), _) => dispatch!(level, _ => each([x], out, search, |search, [x]: [W; 1]| search.erase(x))),
-        (MapOperation::Cast(cast), _) => with_word!(plan.output.size(), Out => dispatch!(level, _ => {
-            cast.specialize::<W, Out, _>(#[inline(always)] |cast| each([x], out, cast, #[inline(always)] |cast, [x]| cast.apply::<W, Out>(x)))
-        })),
+        (MapOperation::Cast(how), _) => cast(level, &how, [plan.input, plan.output], x, out),
     });
+}
+
+/// Fills `out` from as many elements of `x`. `types` are theirs.
+#[inline(never)]
+pub fn cast(level: Level, cast: &Cast, types: [DType; 2], x: &[u8], out: &mut [MaybeUninit<u8>]) {
+    let done = match types {
+        [DType::F16, DType::F32] if !cast.saturates(Format::F32) => {
+            dispatch!(level, simd => f16c::widen_vectors(simd, x, out))
+        }
+        [DType::F32, DType::F16] if !cast.saturates(Format::F16) => {
+            dispatch!(level, simd => f16c::narrow_vectors(simd, x, out))
+        }
+        _ => 0,
+    };
+    let [size, out_size] = types.map(DType::size);
+    let (x, out) = (&x[done * size..], &mut out[done * out_size..]);
+    with_word!(size, W => with_word!(out_size, Out => dispatch!(level, _ => {
+        cast.specialize::<W, Out, _>(#[inline(always)] |cast| each([x], out, cast, #[inline(always)] |cast, [x]| cast.apply::<W, Out>(x)))
+    })));
 }
 
 /// The compiler turns this loop into SIMD. `parameters` come by value, so that it knows that no
 /// store changes them.
 #[inline(always)]
-fn each<In: Word, Out: Word, P, const N: usize>(
+pub fn each<In: Word, Out: Word, P, const N: usize>(
     inputs: [&[u8]; N],
     out: &mut [MaybeUninit<u8>],
     parameters: P,

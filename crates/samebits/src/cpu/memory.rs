@@ -118,6 +118,43 @@ impl Buffer {
         self.0.as_mut_ptr().cast()
     }
 
+    /// The `len` bytes that `compute` writes.
+    ///
+    /// # Safety
+    ///
+    /// It must write them all.
+    #[inline]
+    pub unsafe fn computed(
+        &mut self,
+        len: usize,
+        compute: impl FnOnce(&mut [MaybeUninit<u8>]),
+    ) -> &[u8] {
+        let slots = self.slots::<MaybeUninit<u8>>(len);
+        // SAFETY: there are enough slots, and as the caller promises, all are written.
+        unsafe {
+            compute(std::slice::from_raw_parts_mut(slots, len));
+            std::slice::from_raw_parts(slots.cast(), len)
+        }
+    }
+
+    /// The `words` that are `wanted`.
+    pub fn filtered<W: Word>(
+        &mut self,
+        words: impl ExactSizeIterator<Item = W>,
+        wanted: impl Fn(W) -> bool,
+    ) -> &[u8] {
+        let (room, mut len) = (words.len(), 0);
+        let slots = self.slots::<W>(room);
+        // SAFETY: there is a slot for each word, and the first `len` are written.
+        unsafe {
+            for word in words.take(room) {
+                slots.add(len).write(word);
+                len += usize::from(wanted(word));
+            }
+            std::slice::from_raw_parts(slots.cast(), len * W::BYTES)
+        }
+    }
+
     /// `len` copies of `code`.
     pub fn fill(&mut self, size: usize, code: u64, len: usize) -> &[u8] {
         // SAFETY: the slots are aligned, there are enough, and all are written before they are read.

@@ -1,5 +1,6 @@
 //! The CPU backend and its settings, none of which changes a result.
 
+mod axes;
 mod blocks;
 mod f16c;
 mod float_environment;
@@ -8,14 +9,14 @@ mod memory;
 mod pages;
 mod pieces;
 mod pool;
+mod records;
 mod reduce;
 mod simd;
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-pub use pages::prefer_huge_pages;
-pub(crate) use pages::with_room;
+pub use pages::{prefer_huge_pages, with_room};
 pub use simd::Simd;
 
 use crate::device::{Arrays, Backend, Plan};
@@ -88,6 +89,11 @@ impl Cpu {
         Ok(Self { simd: simd.name().parse()?, ..self })
     }
 
+    /// The same settings for one thread.
+    fn alone(self) -> Self {
+        Self { threads: 1, ..self }
+    }
+
     /// The most threads that a call uses.
     pub fn threads(self) -> usize {
         self.threads
@@ -108,8 +114,16 @@ impl Backend for Cpu {
         // SAFETY: the caller vouches for the plan's addresses.
         float_environment::with_default(|| unsafe {
             match plan {
-                Plan::Reduce(plan) => reduce::result(*self, plan)
+                Plan::Whole(plan) => reduce::result(*self, plan)
                     .map(|code| memory::store(plan.output_address, plan.output.size(), code)),
+                Plan::Axes(plan) => {
+                    axes::run(*self, plan);
+                    Ok(())
+                }
+                Plan::Records(plan) => {
+                    records::run(*self, plan);
+                    Ok(())
+                }
                 Plan::Map(plan) => map::run(*self, plan),
                 Plan::Blocks(plan) => {
                     blocks::run(*self, plan);

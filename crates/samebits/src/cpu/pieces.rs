@@ -14,6 +14,12 @@ const BYTES_PER_THREAD: usize = 1 << 18;
 const SHORTEST_PIECE: usize = 1 << 16;
 const LONGEST_PIECE: usize = 1 << 21;
 
+/// The number of threads that `traffic` bytes are worth.
+#[inline]
+pub fn threads_for(cpu: Cpu, traffic: usize) -> usize {
+    if traffic < BYTES_TO_SHARE { 1 } else { cpu.threads().min(traffic / BYTES_PER_THREAD) }
+}
+
 /// Folds pieces of `0..len` into one state for each thread, and merges those in any order. A
 /// position stands for `bytes` of memory traffic.
 #[inline]
@@ -27,8 +33,8 @@ pub fn fold<T: Send>(
 ) -> T {
     let mut own = start();
     let traffic = len.saturating_mul(bytes);
-    let threads = cpu.threads().min(traffic / BYTES_PER_THREAD);
-    if threads == 1 || traffic < BYTES_TO_SHARE {
+    let threads = threads_for(cpu, traffic);
+    if threads == 1 {
         add(&mut own, 0..len);
         return own;
     }

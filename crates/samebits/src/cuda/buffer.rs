@@ -7,7 +7,7 @@ use cudarc::driver::{
     CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop, result, sys,
 };
 
-use crate::{Element, Error, Result, View, ViewMut};
+use crate::{Accumulator, DType, Element, Error, Layout, Place, Result, View, ViewMut, Words};
 
 /// A vector in GPU memory. cudarc's calls take it as they take a `CudaSlice`.
 #[derive(Debug)]
@@ -39,7 +39,7 @@ impl<T: Element> Buffer<T> {
         let mut values = Vec::<T>::new();
         values
             .try_reserve_exact(self.len)
-            .map_err(|_| Error::OutOfMemory { bytes, place: crate::Place::Host })?;
+            .map_err(|_| Error::OutOfMemory { bytes, place: Place::Host })?;
         if bytes == 0 {
             return Ok(values);
         }
@@ -53,7 +53,7 @@ impl<T: Element> Buffer<T> {
                 stream.cu_stream(),
             )?;
             stream.synchronize()?;
-            if T::DTYPE == crate::DType::Bool {
+            if T::DTYPE == DType::Bool {
                 // Other kernels may have written any byte.
                 std::slice::from_raw_parts_mut(values.as_mut_ptr().cast::<u8>(), bytes)
                     .iter_mut()
@@ -71,6 +71,43 @@ impl<T: Element> Buffer<T> {
             return Err(Error::OutputShape { expected: Vec::new(), actual: vec![self.len] });
         }
         Ok(self.to_vec()?[0])
+    }
+}
+
+impl Accumulator<Buffer<i64>> {
+    /// Waits for the work that adds to this, and copies it to the host.
+    pub fn to_host(&self) -> Result<Accumulator> {
+        Ok(self.with_words(self.words().to_vec()?))
+    }
+}
+
+/// The words at `address`, for work on `stream`.
+///
+/// # Safety
+///
+/// As for [`View::from_raw_parts`].
+unsafe fn words<'a>(address: sys::CUdeviceptr, len: usize, stream: &CudaStream) -> View<'a> {
+    let place =
+        Place::Cuda { ordinal: stream.context().ordinal(), stream: stream.cu_stream() as usize };
+    // SAFETY: as the caller promises.
+    unsafe { View::from_raw_parts(address as *const u8, DType::I64, Layout::vector(len, 8), place) }
+}
+
+impl Words for Buffer<i64> {
+    fn read<R>(&self, work: impl FnOnce(View) -> R) -> R {
+        let (address, _loan) = self.device_ptr(self.stream());
+        // SAFETY: cudarc orders other streams' writes and the freeing around the loan.
+        work(unsafe { words(address, self.len, self.stream()) })
+    }
+
+    fn write<R>(&mut self, work: impl FnOnce(ViewMut) -> R) -> R {
+        let (stream, len) = (self.stream().clone(), self.len);
+        let (address, _loan) = self.device_ptr_mut(&stream);
+        // SAFETY: as above, and the loan is exclusive.
+        work(
+            unsafe { ViewMut::new(words(address, len, &stream)) }
+                .expect("a vector does not overlap itself"),
+        )
     }
 }
 

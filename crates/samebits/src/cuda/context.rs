@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{result, sys};
 use foldhash::HashMap;
-use samebits_kernels::launch::reduce::WORKSPACE_BYTES;
+use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 use samebits_kernels::launch::{Block, Kernel};
 
 use super::PtxTarget;

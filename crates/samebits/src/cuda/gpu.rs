@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, result};
 
 use super::driver::require_gpu;
-use super::{Borrowed, Buffer, Queue};
+use super::{Borrowed, Buffer, Queue, Scratch};
 use crate::device::{Arrays, Backend, Plan};
-use crate::{Element, Error, Layout, Place, Result, View, ViewMut};
+use crate::{Accumulator, Element, Error, Layout, Place, Result, View, ViewMut};
 
 /// A stream of one GPU. Calls queue their work on it and do not wait.
 ///
@@ -74,6 +74,14 @@ impl Gpu {
             self.stream.synchronize()?;
         }
         Ok(buffer)
+    }
+
+    /// Copies `accumulator` to the GPU, for calls on this stream.
+    pub fn upload_accumulator(
+        &self,
+        accumulator: &Accumulator,
+    ) -> Result<Accumulator<Buffer<i64>>> {
+        Ok(accumulator.with_words(self.upload(accumulator.words())?))
     }
 
     /// A buffer of `len` elements whose bits are all clear.
@@ -148,6 +156,10 @@ impl Backend for Gpu {
     unsafe fn run(&self, plan: &Plan, arrays: &Arrays) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { self.queue.run(plan, arrays) }
+    }
+
+    fn staging(&self, bytes: usize) -> Result<Scratch> {
+        self.queue.staging(bytes)
     }
 }
 

@@ -1,5 +1,5 @@
-//! The kernels' PTX, which `cargo xtask kernels` writes: an archive for each target, with one
-//! module for each kernel.
+//! The kernels' PTX, which `cargo xtask kernels` writes: an archive for each target, with a
+//! module for each kernel that differs from the target before.
 
 use std::ffi::CString;
 use std::io::{Cursor, Read};
@@ -54,11 +54,15 @@ impl PtxTarget {
     /// The module that holds `kernel`.
     pub(super) fn module(self, kernel: &str) -> CString {
         let read = || -> Result<_, Box<dyn std::error::Error>> {
-            let mut text = Vec::new();
-            zip::ZipArchive::new(Cursor::new(self.row().2))?
-                .by_name(&format!("{kernel}.ptx"))?
-                .read_to_end(&mut text)?;
-            Ok(CString::new(text)?)
+            let (name, mut text) = (format!("{kernel}.ptx"), Vec::new());
+            for target in Self::ALL[..=self as usize].iter().rev() {
+                let mut archive = zip::ZipArchive::new(Cursor::new(target.row().2))?;
+                if let Some(index) = archive.index_for_name(&name) {
+                    archive.by_index(index)?.read_to_end(&mut text)?;
+                    return Ok(CString::new(text)?);
+                }
+            }
+            Err("no archive has it".into())
         };
         read().unwrap_or_else(|error| {
             panic!("the embedded PTX lacks {kernel} ({error}): run `cargo xtask kernels`")

@@ -2,7 +2,7 @@
 
 use cudarc::driver::{result, sys};
 use samebits_kernels::launch::Kernel;
-use samebits_kernels::launch::reduce::WORKSPACE_BYTES;
+use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 
 use super::context::{self, Context};
 use super::driver::{Entered, beside_capture};
@@ -102,6 +102,45 @@ impl<'a> Queue<'a> {
         Ok(Allocation { queue, address })
     }
 
+    /// Copies `bytes` to `address` in this stream's order, and waits for that.
+    ///
+    /// # Safety
+    ///
+    /// That many bytes at `address` must be writable on this stream.
+    pub unsafe fn upload(&self, bytes: &[u8], address: u64) -> Result<()> {
+        let _entered = self.enter()?;
+        // SAFETY: as the caller promises, and the copy ends before `bytes` does.
+        unsafe {
+            result::memcpy_htod_async(address, bytes, self.stream)?;
+            Ok(result::stream::synchronize(self.stream)?)
+        }
+    }
+
+    /// Fills `bytes` from `address`, once the work that is queued so far has run.
+    ///
+    /// # Safety
+    ///
+    /// That many bytes at `address` must be readable on this stream.
+    pub unsafe fn download(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        let _entered = self.enter()?;
+        // SAFETY: as the caller promises, and the copy ends before `bytes` does.
+        unsafe {
+            result::memcpy_dtoh_async(bytes, address, self.stream)?;
+            Ok(result::stream::synchronize(self.stream)?)
+        }
+    }
+
+    /// Clears `len` bytes at `address`, in this stream's order.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Queue::upload`].
+    pub unsafe fn clear(&self, address: u64, len: usize) -> Result<()> {
+        let _entered = self.enter()?;
+        // SAFETY: as the caller promises.
+        Ok(unsafe { result::memset_d8_async(address, 0, len, self.stream) }?)
+    }
+
     /// Marks the work that is queued so far.
     pub fn record(&self) -> Result<Event> {
         // SAFETY: the context and the stream are alive.
@@ -131,7 +170,7 @@ impl<'a> Queue<'a> {
     fn zeroed_scratch(&self, bytes: usize) -> Result<Scratch> {
         let scratch = self.scratch(bytes)?;
         // SAFETY: the memory is ours in stream order.
-        unsafe { result::memset_d8_async(scratch.address(), 0, bytes, self.stream) }?;
+        unsafe { self.clear(scratch.address(), bytes) }?;
         Ok(scratch)
     }
 }
@@ -170,6 +209,11 @@ impl Backend for Queue<'_> {
         let _entered = self.enter()?;
         // SAFETY: as the caller promises.
         unsafe { gpu::run(self, plan) }
+    }
+
+    fn staging(&self, bytes: usize) -> Result<Scratch> {
+        let _entered = self.enter()?;
+        self.scratch(bytes.max(1))
     }
 }
 
@@ -225,12 +269,9 @@ impl Launcher for Queue<'_> {
         }
         let report = self.zeroed_scratch(4)?;
         launch(report.address())?;
-        let mut reported = [0_u32];
-        // SAFETY: the copy ends before `reported` and `report` do.
-        unsafe {
-            result::memcpy_dtoh_async(&mut reported, report.address(), self.stream)?;
-            result::stream::synchronize(self.stream)?;
-        }
-        if reported == [0] { Ok(()) } else { Err(Error::NanNotRepresentable { dtype }) }
+        let mut reported = [0; 4];
+        // SAFETY: the report has that many bytes.
+        unsafe { self.download(report.address(), &mut reported) }?;
+        if reported == [0; 4] { Ok(()) } else { Err(Error::NanNotRepresentable { dtype }) }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 
+use samebits_core::statistic::UNREPRESENTABLE;
 use samebits_core::{Cast, Overflow, Pick, Search, Value};
 
 use super::{Elementwise, Operand, Scalar};
-use crate::reduce::ReducePlan;
+use crate::reduce::WholePlan;
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Result, View};
 
@@ -30,7 +31,7 @@ pub struct MapPlan {
     /// Whether writing the output could change an input that is yet to be read; see [`MapPlan::stages`].
     pub(crate) overlaps: bool,
     /// A search for input that the output cannot hold. Its own output is the backend's to choose.
-    pub(crate) nan_check: Option<ReducePlan>,
+    pub(crate) nan_check: Option<WholePlan>,
 }
 
 impl MapPlan {
@@ -97,7 +98,7 @@ impl MapPlan {
                 let with_nan = input.format().filter(|format| may_fail && format.nan().is_some());
                 nan_check = with_nan
                     .zip(arrays[0])
-                    .map(|(format, x)| ReducePlan::search(Search::nan(format), x, DType::Bool, 0));
+                    .map(|(format, x)| WholePlan::search(Search::nan(format), x, DType::Bool, 0));
                 MapOperation::Cast(Cast::new(input.encoding(), format, overflow))
             }
         };
@@ -110,6 +111,15 @@ impl MapPlan {
     /// Writes `code` to every element of `out`.
     pub(crate) fn fill(out: &View, code: u64) -> Result<Self> {
         Ok(Self::copy(out.dtype(), broadcast(out, [None; 3], out.dtype())?, Some(code)))
+    }
+
+    /// Copies the results in `staged` to `out`. With `checks`, it fails if one is a NaN that their
+    /// type lacks.
+    pub(crate) fn unstage(staged: &View, out: &View, checks: bool) -> Result<Self> {
+        let nan_check = checks
+            .then(|| WholePlan::search(Search::code(UNREPRESENTABLE), staged, DType::Bool, 0));
+        let walk = broadcast(out, [Some(staged), None, None], out.dtype())?;
+        Ok(Self { nan_check, ..Self::copy(out.dtype(), walk, None) })
     }
 
     fn copy(dtype: DType, walk: Walk<4>, constant: Option<u64>) -> Self {
@@ -211,14 +221,10 @@ fn broadcast(out: &View, arrays: [Option<&View>; 3], input: DType) -> Result<Wal
         }
     }
     let arrays = [Some(out), arrays[0], arrays[1], arrays[2]];
-    let stride =
-        |array: Option<&View>, from_end: usize| match array?.layout().axes().nth_back(from_end)? {
-            (1, _) => None,
-            (_, stride) => Some(stride),
-        };
     let axes = shape.iter().rev().enumerate().map(|(from_end, &size)| Axis {
         size,
-        strides: arrays.map(|array| stride(array, from_end).unwrap_or(0)),
+        strides: arrays
+            .map(|array| array.map_or(0, |array| array.layout().broadcast_stride(from_end))),
     });
     Ok(Walk::new(
         arrays.map(|array| array.map_or(0, View::address)),

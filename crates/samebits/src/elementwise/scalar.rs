@@ -41,6 +41,10 @@ impl Scalar {
         )))
     }
 
+    pub(crate) fn value(self) -> Value {
+        self.0
+    }
+
     /// The code in `dtype`, unless that cannot hold the number.
     pub fn code(self, dtype: DType) -> Option<u64> {
         let encoding = dtype.encoding();

@@ -1,9 +1,11 @@
 //! Turning plans into kernel launches, for a real GPU and its emulator alike.
 
+mod axes;
 mod blocks;
 #[cfg(test)]
 mod exhaustive;
 mod map;
+mod records;
 mod reduce;
 
 use std::any::Any;
@@ -65,7 +67,9 @@ pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
     // SAFETY: as the caller promises.
     unsafe {
         match plan {
-            Plan::Reduce(plan) => reduce::run(launcher, plan),
+            Plan::Whole(plan) => reduce::run(launcher, plan),
+            Plan::Axes(plan) => axes::run(launcher, plan),
+            Plan::Records(plan) => records::run(launcher, plan),
             Plan::Map(plan) => map::run(launcher, plan),
             Plan::Blocks(plan) => blocks::run(launcher, plan),
         }

@@ -8,17 +8,17 @@ use samebits_kernels::launch::{Kernel, PACKET_BYTES};
 
 use super::{Launcher, strands};
 use crate::Result;
-use crate::reduce::{Method, ReducePlan};
+use crate::reduce::{Fold, WholePlan};
 use crate::walk::{Axis, Walk};
 
 /// # Safety
 ///
 /// The plan's arrays must be in the launcher's memory.
-pub unsafe fn run(launcher: &impl Launcher, plan: &ReducePlan) -> Result<()> {
+pub unsafe fn run(launcher: &impl Launcher, plan: &WholePlan) -> Result<()> {
     // SAFETY: as the caller promises.
     let call =
         |nan_report| unsafe { run_into(launcher, plan, plan.output_address as u64, nan_report) };
-    let rounds_without_nan = matches!(plan.method, Method::Sum(_))
+    let rounds_without_nan = matches!(plan.fold, Fold::Sum(_))
         && plan.output.format().is_some_and(|format| format.nan().is_none());
     if rounds_without_nan { launcher.check_for_nan(plan.output, call) } else { call(0) }
 }
@@ -28,7 +28,7 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &ReducePlan) -> Result<()> {
 /// As for [`run`], with `address` for the output; `nan_report` is as in [`Output`].
 pub unsafe fn run_into(
     launcher: &impl Launcher,
-    plan: &ReducePlan,
+    plan: &WholePlan,
     address: u64,
     nan_report: u64,
 ) -> Result<()> {
@@ -38,7 +38,7 @@ pub unsafe fn run_into(
 /// Exists only inside [`run_into`], whose caller vouches for the plan.
 struct Call<'a, L> {
     launcher: &'a L,
-    plan: &'a ReducePlan,
+    plan: &'a WholePlan,
     address: u64,
     nan_report: u64,
 }
@@ -47,8 +47,8 @@ impl<L: Launcher> Call<'_, L> {
     fn run(&self) -> Result<()> {
         let encoding = self.plan.input.encoding();
         let width = super::width(encoding.size());
-        match self.plan.method {
-            Method::Extreme(extreme) => self.choose_source(
+        match self.plan.fold {
+            Fold::Extreme(extreme) => self.choose_source(
                 [
                     &kernels::EXTREME_8,
                     &kernels::EXTREME_16,
@@ -57,12 +57,12 @@ impl<L: Launcher> Call<'_, L> {
                 ][width],
                 extreme,
             ),
-            Method::Search(search) => self.choose_source(
+            Fold::Search(search) => self.choose_source(
                 [&kernels::SEARCH_8, &kernels::SEARCH_16, &kernels::SEARCH_32, &kernels::SEARCH_64]
                     [width],
                 search,
             ),
-            Method::Sum(finish) => match encoding {
+            Fold::Sum(finish) => match encoding {
                 Encoding::Float(Format::F64) => self.choose_source(&kernels::SUM_F64, finish),
                 Encoding::Float(Format::F32) => self.choose_source(&kernels::SUM_F32, finish),
                 Encoding::Float(Format::F16) => self.choose_source(&kernels::SUM_F16, finish),

@@ -8,7 +8,7 @@ use samebits_oracle::{Kind, Random, Summary};
 use sha2::{Digest, Sha256};
 
 use crate::backend::{Backend, floats, oracle, to_bytes};
-use crate::{blocks, cast, elementwise, reduce};
+use crate::{blocks, cast, elementwise, reduce, statistic};
 
 on_every_backend!(results_have_the_golden_digests);
 
@@ -42,6 +42,13 @@ fn digests(backend: Option<&Backend>) -> String {
             &line(reduction.name(), dtype, 2500, |codes| reduced(backend, reduction, dtype, codes));
     }
     for &dtype in DType::ALL {
+        for &name in &statistic::OPERATIONS[reduce::ALL.len()..] {
+            let case = statistic::Case::new(name, dtype);
+            file += &line(name, dtype, 150, |codes| match backend {
+                None => Vec::from_iter(case.statistic().result(codes, codes)),
+                Some(backend) => case.of_contiguous(backend, &[codes.len()], codes).unwrap(),
+            });
+        }
         for name in elementwise::OPERATIONS {
             file += &line(name, dtype, 120, |codes| {
                 let inputs =

@@ -4,7 +4,9 @@
 
 #[macro_use]
 mod backend;
+mod accumulator;
 mod api;
+mod axes;
 mod blocks;
 mod cast;
 mod cpu;
@@ -14,3 +16,4 @@ mod golden;
 mod layouts;
 mod minifloat;
 mod reduce;
+mod statistic;

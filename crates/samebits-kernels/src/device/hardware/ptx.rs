@@ -159,6 +159,29 @@ pub fn load_packet(address: u64) -> [u32; 4] {
     [a, b, c, d]
 }
 
+/// Reads `bytes` aligned bytes, a power of two up to 16, of global memory that the kernel does not
+/// write. Unless `wanted`, it reads nothing and gives anything.
+#[inline(always)]
+pub fn load_if(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
+    let mut words = [0; 4];
+    macro_rules! load {
+        ($instruction:literal $(, $word:literal)*) => {
+            effect!(
+                concat!("{{ .reg .pred p; setp.ne.u32 p, {wanted}, 0; @p ld.global.nc.", $instruction, ", [{address}]; }}"),
+                $(out(reg32) words[$word],)* wanted = in(reg32) u32::from(wanted), address = in(reg64) address
+            )
+        };
+    }
+    match bytes {
+        1 => load!("u8 {}", 0),
+        2 => load!("u16 {}", 0),
+        4 => load!("u32 {}", 0),
+        8 => load!("v2.u32 {{{}, {}}}", 0, 1),
+        _ => load!("v4.u32 {{{}, {}, {}, {}}}", 0, 1, 2, 3),
+    }
+    words
+}
+
 /// Starts to bring the global memory at `address` into the cache.
 #[inline(always)]
 pub fn prefetch(address: u64) {
@@ -181,6 +204,12 @@ pub fn atomic_merge(address: u64, merge: Merge, value: u64) {
         Merge::Add => effect!("red.global.add.u64 [{}], {};", in(reg64) address, in(reg64) value),
         Merge::Max => effect!("red.global.max.u64 [{}], {};", in(reg64) address, in(reg64) value),
     }
+}
+
+/// Sets `bits` in a word of global memory, atomically.
+#[inline(always)]
+pub fn atomic_or(address: u64, bits: u32) {
+    effect!("red.global.or.b32 [{}], {};", in(reg64) address, in(reg32) bits);
 }
 
 /// Returns a word of global memory and leaves zero there, atomically.
@@ -216,6 +245,30 @@ pub fn add_down(a: f32, b: f32) -> f32 {
 #[inline(always)]
 pub fn fma(a: f32, b: f32, c: f32) -> f32 {
     compute!("fma.rn.f32 {}, {}, {}, {};", reg32 f32, reg32 a, reg32 b, reg32 c)
+}
+
+/// `a * b + c`, rounded once.
+#[inline(always)]
+pub fn fma_f64(a: f64, b: f64, c: f64) -> f64 {
+    compute!("fma.rn.f64 {}, {}, {}, {};", reg64 f64, reg64 a, reg64 b, reg64 c)
+}
+
+/// `a * b + c`, rounded toward +infinity. `a * b` must be an `f64`, and nothing may overflow.
+#[inline(always)]
+pub fn fma_up(a: f64, b: f64, c: f64) -> f64 {
+    compute!("fma.rp.f64 {}, {}, {}, {};", reg64 f64, reg64 a, reg64 b, reg64 c)
+}
+
+/// Like [`fma_up`], toward -infinity.
+#[inline(always)]
+pub fn fma_down(a: f64, b: f64, c: f64) -> f64 {
+    compute!("fma.rm.f64 {}, {}, {}, {};", reg64 f64, reg64 a, reg64 b, reg64 c)
+}
+
+/// The square root, rounded to nearest.
+#[inline(always)]
+pub fn sqrt(a: f64) -> f64 {
+    compute!("sqrt.rn.f64 {}, {};", reg64 f64, reg64 a)
 }
 
 /// `value` without its fraction. The result is unspecified if that is not an `i64`.

@@ -59,6 +59,10 @@ pub fn stream_packet(address: u64) -> [u32; 4] {
 
 pub use stream_packet as load_packet;
 
+pub fn load_if(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
+    if wanted { crate::device::memory::Packet::load(address, bytes).0 } else { [0x7FF1_7FF1; 4] }
+}
+
 pub fn prefetch(address: u64) {
     load::<u8>(address);
 }
@@ -77,6 +81,10 @@ fn atomically<W: Word>(address: u64, update: impl FnOnce(W) -> W) -> W {
 
 pub fn atomic_merge(address: u64, merge: Merge, value: u64) {
     atomically(address, |old| merge.apply(old, value));
+}
+
+pub fn atomic_or(address: u64, bits: u32) {
+    atomically(address, |old: u32| old | bits);
 }
 
 pub fn atomic_take(address: u64) -> u64 {
@@ -100,6 +108,25 @@ pub fn add_down(a: f32, b: f32) -> f32 {
 
 pub fn fma(a: f32, b: f32, c: f32) -> f32 {
     a.mul_add(b, c)
+}
+
+pub fn fma_f64(a: f64, b: f64, c: f64) -> f64 {
+    a.mul_add(b, c)
+}
+
+pub fn fma_up(a: f64, b: f64, c: f64) -> f64 {
+    let (product, nearest) = (a * b, a * b + c);
+    let rounded_down =
+        if product.abs() >= c.abs() { c > nearest - product } else { product > nearest - c };
+    if rounded_down { nearest.next_up() } else { nearest }
+}
+
+pub fn fma_down(a: f64, b: f64, c: f64) -> f64 {
+    -fma_up(-a, b, -c)
+}
+
+pub fn sqrt(a: f64) -> f64 {
+    a.sqrt()
 }
 
 pub fn truncate(value: f32) -> i64 {

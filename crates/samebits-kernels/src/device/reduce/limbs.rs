@@ -157,12 +157,12 @@ fn write(
 
 /// Each flag as a 16-bit count, so that flags merge by addition as limbs do.
 #[inline(always)]
-fn flags_to_counts(flags: Flags) -> u64 {
+pub(crate) fn flags_to_counts(flags: Flags) -> u64 {
     (0..4).fold(0, |counts, flag| counts | u64::from(flags.0 >> flag & 1) << (16 * flag))
 }
 
 #[inline(always)]
-fn counts_to_flags(counts: u64) -> Flags {
+pub(crate) fn counts_to_flags(counts: u64) -> Flags {
     Flags(
         (0..4)
             .fold(0, |flags, flag| flags | u32::from((counts >> (16 * flag)) as u16 != 0) << flag),

@@ -10,6 +10,7 @@ mod small_sum;
 pub use extreme::ExtremeFold;
 pub use float_sum::{F32Sum, F64Sum};
 pub use integer_sum::IntegerFold;
+pub(crate) use limbs::{counts_to_flags, flags_to_counts};
 use samebits_core::Word;
 pub use search::SearchFold;
 pub use small_sum::{Bf16, F16, SmallSum, Table};

@@ -7,39 +7,55 @@ mod ladder;
 mod ranks;
 mod source;
 
+use fearless_simd::Level;
 use samebits_core::{Encoding, ExactSum};
 
 use super::{Cpu, memory, pieces};
-use crate::reduce::{Method, ReducePlan};
+use crate::reduce::{Fold, WholePlan};
 use crate::{Error, Result};
+
+/// An exact sum that takes many elements at a time.
+#[derive(Default)]
+pub struct RunningSum {
+    pub exact: ExactSum,
+    ladder: ladder::Ladder,
+}
+
+impl RunningSum {
+    #[inline]
+    pub fn add(&mut self, level: Level, encoding: Encoding, bytes: &[u8]) {
+        match encoding {
+            Encoding::Float(format) => {
+                float_sum::add(level, format, bytes, &mut self.exact, &mut self.ladder)
+            }
+            _ => integer_sum::add(level, encoding, bytes, &mut self.exact),
+        }
+    }
+}
 
 /// The code of the plan's result.
 ///
 /// # Safety
 ///
 /// The plan's input must be readable.
-pub unsafe fn result(cpu: Cpu, plan: &ReducePlan) -> Result<u64> {
+pub unsafe fn result(cpu: Cpu, plan: &WholePlan) -> Result<u64> {
     let (level, encoding) = (cpu.simd().level(), plan.input.encoding());
     let keep_best = |best: &mut u64, rank: u64| *best = rank.max(*best);
-    Ok(match &plan.method {
-        Method::Sum(finish) => {
-            let add = |(sum, ladder): &mut (ExactSum, _), bytes: &[u8]| match encoding {
-                Encoding::Float(format) => float_sum::add(level, format, bytes, sum, ladder),
-                _ => integer_sum::add(level, encoding, bytes, sum),
-            };
+    Ok(match &plan.fold {
+        Fold::Sum(finish) => {
+            let add = |sum: &mut RunningSum, bytes: &[u8]| sum.add(level, encoding, bytes);
             // SAFETY: as the caller promises.
-            let (sum, _) =
-                unsafe { fold(cpu, plan, add, |(sum, _), (other, _)| sum.merge(&other)) };
-            sum.finish(finish).ok_or(Error::NanNotRepresentable { dtype: plan.output })?
+            let sum = unsafe { fold(cpu, plan, add, |sum, other| sum.exact.merge(&other.exact)) };
+            sum.exact.finish(finish).ok_or(Error::NanNotRepresentable { dtype: plan.output })?
         }
-        Method::Extreme(extreme) => {
+        Fold::Extreme(extreme) => {
             let add = |best: &mut u64, bytes: &[u8]| {
                 keep_best(best, ranks::of_extreme(level, extreme, encoding.size(), bytes))
             };
             // SAFETY: as the caller promises.
             extreme.code(unsafe { fold(cpu, plan, add, keep_best) })
         }
-        Method::Search(search) => {
+        Fold::Search(search) => {
             let add = |best: &mut u64, bytes: &[u8]| {
                 keep_best(best, ranks::of_search(level, *search, encoding.size(), bytes))
             };
@@ -58,7 +74,7 @@ const CACHE_LINE: usize = 64;
 /// The plan's input must be readable.
 unsafe fn fold<T: Default + Send>(
     cpu: Cpu,
-    plan: &ReducePlan,
+    plan: &WholePlan,
     add: impl Fn(&mut T, &[u8]) + Sync,
     merge: impl Fn(&mut T, T),
 ) -> T {
