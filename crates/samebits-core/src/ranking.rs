@@ -23,6 +23,7 @@ pub struct Ranking {
     nan: u64,
     /// No rank is higher, so that NaNs that win are equal.
     ceiling: u64,
+    is_irregular: bool,
 }
 
 impl Ranking {
@@ -49,7 +50,21 @@ impl Ranking {
             range,
             nan: if nan_wins { range + 1 } else { 0 },
             ceiling: if nan_wins { range + 1 } else { top },
+            is_irregular: has_gap || encoding == Encoding::Bool || encoding.used_bits() != top,
         }
+    }
+
+    /// Whether the type is a byte with unused bits or codes, or with NaN in place of -0. Its ranks
+    /// take twice the work.
+    #[inline(always)]
+    pub fn is_irregular(&self) -> bool {
+        self.is_irregular
+    }
+
+    /// The same ranking, with the answer of [`Ranking::is_irregular`] as a constant.
+    #[inline(always)]
+    pub fn assuming(self, is_irregular: bool) -> Self {
+        Self { is_irregular, ..self }
     }
 
     /// The rank of a `W` code. Both are in the top bits of an `R`, whose other bits are clear.
@@ -58,7 +73,7 @@ impl Ranking {
     pub fn rank<W: Word, R: Word>(&self, code: R) -> R {
         let at_top = |bits: u64| R::truncate(bits) << (R::BITS - W::BITS);
         let (flip, offset) = (at_top(self.sign ^ self.reversal), at_top(self.offset));
-        if W::BITS > 8 {
+        if W::BITS > 8 || !self.is_irregular {
             // NaNs are at both ends of the keys, so the offset brings them together.
             let is_negative = code.signed() < R::ZERO.signed();
             let magnitude_flip = if is_negative { at_top(self.magnitude_flip) } else { R::ZERO };
@@ -78,7 +93,18 @@ impl Ranking {
     /// A [rank](Self::rank), changed so that all NaNs that win are equal.
     #[inline(always)]
     pub fn level<W: Word, R: Word>(&self, rank: R) -> R {
-        if W::BITS == 8 { rank } else { rank.min(R::truncate(self.ceiling) << (R::BITS - W::BITS)) }
+        rank.min(R::truncate(self.ceiling) << (R::BITS - W::BITS))
+    }
+
+    #[inline(always)]
+    fn is_number<W: Word>(&self, rank: W) -> bool {
+        rank.wrapping_sub(W::truncate(self.lowest)) <= W::truncate(self.range)
+    }
+
+    /// The code of `rank`, where no other can have it.
+    #[inline(always)]
+    pub fn only_code<W: Word>(&self, rank: W) -> Option<W> {
+        (!self.is_irregular && self.is_number(rank)).then_some(self.code(rank))
     }
 
     /// The result that a rank stands for.
@@ -88,8 +114,11 @@ impl Ranking {
         let key = rank.wrapping_sub(narrow(self.offset)) ^ narrow(self.reversal);
         let step =
             if key & narrow(self.sign) == W::ZERO { narrow(self.negative_step) } else { W::ZERO };
-        let is_number = rank.wrapping_sub(narrow(self.lowest)) <= narrow(self.range);
-        if is_number { order.code(key.wrapping_sub(step)) } else { order.nan().unwrap_or(W::ZERO) }
+        if self.is_number(rank) {
+            order.code(key.wrapping_sub(step))
+        } else {
+            order.nan().unwrap_or(W::ZERO)
+        }
     }
 }
 

@@ -1,33 +1,13 @@
 //! Numbers of twice the precision of `f64`, which know how far off they may be.
 
-use super::Interval;
-use super::interval::ROUNDING;
+use super::lanes::{two_product, two_sum};
+use super::{FloatUnit, Interval, Lanes};
+use core::ops::{Add, Sub};
 
-/// The correctly rounded operations that `core` lacks.
-pub trait FloatUnit {
-    /// `a * b + c`, rounded once.
-    fn fma(a: f64, b: f64, c: f64) -> f64;
-    /// The square root.
-    fn sqrt(a: f64) -> f64;
-}
+use super::interval::ROUNDING;
 
 /// 2^-950: more than 2^63 terms can lose by underflow.
 pub(super) const UNDERFLOW: f64 = f64::from_bits((1023 - 950) << 52);
-
-/// The rounded sum, and exactly what it lacks.
-#[inline(always)]
-pub(super) fn two_sum(a: f64, b: f64) -> (f64, f64) {
-    let sum = a + b;
-    let b_taken = sum - a;
-    (sum, (a - (sum - b_taken)) + (b - b_taken))
-}
-
-/// The rounded product, and exactly what it lacks unless that underflows.
-#[inline(always)]
-pub(super) fn two_product<U: FloatUnit>(a: f64, b: f64) -> (f64, f64) {
-    let product = a * b;
-    (product, U::fma(a, b, -product))
-}
 
 /// `a + b`, with the sign of zero of `a`.
 #[inline(always)]
@@ -64,30 +44,34 @@ impl Divisor {
 /// A number within `slack` of `high + low`. The slack is itself rounded, and is doubled for that
 /// in the end. It is zero while nothing was lost, so that ties can be decided.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Estimate {
-    pub high: f64,
-    pub low: f64,
-    pub slack: f64,
+pub(super) struct Estimate<V = f64> {
+    pub high: V,
+    pub low: V,
+    pub slack: V,
+}
+
+impl<V: Copy + Add<Output = V> + Sub<Output = V>> Estimate<V> {
+    #[inline(always)]
+    pub fn plus<L: Lanes<Of = V>>(self, term: V) -> Self {
+        let (high, lost) = two_sum(self.high, term);
+        Self { high, ..self }.plus_small::<L>(lost)
+    }
+
+    #[inline(always)]
+    fn plus_small<L: Lanes<Of = V>>(self, term: V) -> Self {
+        let (low, lost) = two_sum(self.low, term);
+        Self { high: self.high, low, slack: self.slack + L::abs(lost) }
+    }
+
+    #[inline(always)]
+    pub fn merge<L: Lanes<Of = V>>(self, other: Self) -> Self {
+        Self { slack: self.slack + other.slack, ..self }
+            .plus::<L>(other.high)
+            .plus_small::<L>(other.low)
+    }
 }
 
 impl Estimate {
-    #[inline(always)]
-    pub fn plus(self, term: f64) -> Self {
-        let (high, lost) = two_sum(self.high, term);
-        Self { high, ..self }.plus_small(lost)
-    }
-
-    #[inline(always)]
-    fn plus_small(self, term: f64) -> Self {
-        let (low, lost) = two_sum(self.low, term);
-        Self { high: self.high, low, slack: self.slack + lost.abs() }
-    }
-
-    #[inline(always)]
-    pub fn merge(self, other: Self) -> Self {
-        Self { slack: self.slack + other.slack, ..self }.plus(other.high).plus_small(other.low)
-    }
-
     /// The same number, with all that `high` can hold in it.
     #[inline(always)]
     pub fn normalized(self) -> Self {
@@ -99,7 +83,7 @@ impl Estimate {
     pub fn times<U: FloatUnit>(self, factor: f64) -> Self {
         let (high, carried) = two_product::<U>(self.high, factor);
         let (low, lost) = two_product::<U>(self.low, factor);
-        Self { high, low, slack: self.slack * factor + lost.abs() }.plus_small(carried)
+        Self { high, low, slack: self.slack * factor + lost.abs() }.plus_small::<U>(carried)
     }
 
     #[inline(always)]

@@ -121,7 +121,7 @@ impl Estimator {
             sum = sum.times::<U>(self.repeats);
         }
         if kind == Terms::Values && self.formula.has_initial {
-            sum = sum.plus(self.initial[0]).plus(self.initial[1]);
+            sum = sum.plus::<U>(self.initial[0]).plus::<U>(self.initial[1]);
         }
         if kind == Terms::Values && self.formula.averages {
             sum = sum.normalized().over::<U>(Divisor::count(terms));

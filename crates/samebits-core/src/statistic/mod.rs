@@ -9,15 +9,18 @@ mod estimator;
 mod fixed;
 mod formula;
 mod interval;
+mod lanes;
 mod record;
 mod tally;
 mod totals;
 
-pub use estimate::FloatUnit;
 pub use estimator::Estimator;
 pub use fixed::{Fixed, Limbs, Span};
 pub use formula::{Formula, Terms, UNREPRESENTABLE};
 pub use interval::Interval;
+pub use lanes::{FloatUnit, Lanes};
 pub use record::Record;
-pub use tally::{CountingNan, FineMoments, FineProducts, FineSum, RoughMoments, Tally, TallyState};
+pub use tally::{
+    Adding, CountingNan, FineDrifting, FineMoments, FineSum, RoughMoments, Tally, TallyState,
+};
 pub use totals::Totals;

@@ -93,7 +93,7 @@ impl<L: Limbs> Record<L> {
         self.note(formula.input, totals.flags, formula.count * formula.repeats);
     }
 
-    /// Adds them from the state of a `CountingNan<FineSum>`, if that is exact. If not, it returns
+    /// Adds them from the state of a `FineSum` and a count of NaNs, if that is exact. If not, it returns
     /// false, and [`Record::is_pending`] holds until the next addition.
     #[inline(always)]
     pub fn deposit(&mut self, formula: &Formula, [high, low, slack, nans]: TallyState) -> bool {

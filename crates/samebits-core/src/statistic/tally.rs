@@ -1,16 +1,18 @@
 //! Running sums in `f64`, with what it takes to bound their error.
 //!
 //! A *rough* tally has one `f64` for a sum, and serves floats of 32 bits or fewer, whose products
-//! are exact in it. A *fine* one has two, and serves all types.
+//! are exact in it. A *fine* one has two, and serves all types. There, an integer that `f64` cannot
+//! hold comes as NaN.
 
 use core::marker::PhantomData;
 
-use super::estimate::{Estimate, UNDERFLOW, two_product, two_sum};
+use super::estimate::{Estimate, UNDERFLOW};
 use super::interval::ROUNDING;
-use super::{Estimator, FloatUnit, Interval, Terms};
+use super::lanes::{two_product, two_sum};
+use super::{Estimator, FloatUnit, Interval, Lanes, Terms};
 
 /// What a [`Tally`] knows so far.
-pub type TallyState = [f64; 4];
+pub type TallyState<V = f64> = [V; 4];
 
 /// A way to sum terms, in any order and grouping.
 pub trait Tally {
@@ -21,24 +23,21 @@ pub trait Tally {
     /// The state for no terms.
     const START: TallyState;
 
-    /// Takes in the element `x`. `y` is the other factor of a product. For deviations it is one of
-    /// the elements, always the same, and the sums are kept small by counting from there.
-    fn add(state: TallyState, x: f64, y: f64) -> TallyState;
-
-    /// The state for the terms of both.
-    fn merge(a: TallyState, b: TallyState) -> TallyState;
-
     /// Bounds on the result, given that `terms` terms were summed.
-    fn result(state: TallyState, estimator: &Estimator, terms: f64) -> Interval;
-
-    /// The state, for a caller who knows that nothing was rounded on the way to it.
-    #[inline(always)]
-    fn unrounded(state: TallyState) -> TallyState {
-        state
-    }
+    fn result<U: FloatUnit>(state: TallyState, estimator: &Estimator, terms: f64) -> Interval;
 }
 
-/// `T`, with NaN terms counted and left out. An integer that `f64` cannot hold comes as NaN too.
+/// How a [`Tally`] sums in each of some lanes.
+pub trait Adding<L: Lanes> {
+    /// Takes in the element `x`. `y` is the other factor of a product. For deviations it is one of
+    /// the elements, always the same, and the sums are kept small by counting from there.
+    fn add(state: TallyState<L::Of>, x: L::Of, y: L::Of) -> TallyState<L::Of>;
+
+    /// The state for the terms of both.
+    fn merge(a: TallyState<L::Of>, b: TallyState<L::Of>) -> TallyState<L::Of>;
+}
+
+/// `T`, with NaN terms counted and left out.
 pub struct CountingNan<T>(PhantomData<T>);
 
 impl<T: Tally> Tally for CountingNan<T> {
@@ -47,132 +46,148 @@ impl<T: Tally> Tally for CountingNan<T> {
     const START: TallyState = T::START;
 
     #[inline(always)]
-    fn add(state: TallyState, x: f64, y: f64) -> TallyState {
-        let is_nan = if T::TERMS == Terms::Products { x * y } else { x }.is_nan();
-        let mut added =
-            T::add(state, if is_nan && T::TERMS == Terms::Values { -0.0 } else { x }, y);
-        added[T::WORDS] = if is_nan { state[T::WORDS] + 1.0 } else { state[T::WORDS] };
+    fn result<U: FloatUnit>(state: TallyState, estimator: &Estimator, terms: f64) -> Interval {
+        let (formula, nans) = (&estimator.formula, state[T::WORDS]);
+        let of_nothing = Interval::point(if formula.averages { f64::NAN } else { 0.0 });
+        let of_numbers = T::result::<U>(state, estimator, terms - nans)
+            .or_else((nans < terms) | formula.has_initial, of_nothing);
+        let of_nan = Interval::point(f64::NAN).or_else(estimator.has_floats, Interval::UNKNOWN);
+        of_numbers.or_else((nans == 0.0) | formula.skips_nan, of_nan)
+    }
+}
+
+impl<L: Lanes, T: Tally + Adding<L>> Adding<L> for CountingNan<T> {
+    #[inline(always)]
+    fn add(state: TallyState<L::Of>, x: L::Of, y: L::Of) -> TallyState<L::Of> {
+        let (term, x) = match T::TERMS {
+            Terms::Products => (x * y, x),
+            _ => (x, L::if_nan(x, L::splat(x, -0.0), x)),
+        };
+        let (mut added, nans) = (T::add(state, x, y), state[T::WORDS]);
+        added[T::WORDS] = L::if_nan(term, nans + L::splat(x, 1.0), nans);
         added
     }
 
     #[inline(always)]
-    fn merge(a: TallyState, b: TallyState) -> TallyState {
+    fn merge(a: TallyState<L::Of>, b: TallyState<L::Of>) -> TallyState<L::Of> {
         let mut merged = T::merge(a, b);
         merged[T::WORDS] = a[T::WORDS] + b[T::WORDS];
         merged
     }
-
-    #[inline(always)]
-    fn result(state: TallyState, estimator: &Estimator, terms: f64) -> Interval {
-        let (formula, nans) = (&estimator.formula, state[T::WORDS]);
-        let of_nothing = Interval::point(if formula.averages { f64::NAN } else { 0.0 });
-        let of_numbers = T::result(state, estimator, terms - nans)
-            .or_else((nans < terms) | formula.has_initial, of_nothing);
-        let of_nan = Interval::point(f64::NAN).or_else(estimator.has_floats, Interval::UNKNOWN);
-        of_numbers.or_else((nans == 0.0) | (formula.skips_nan & estimator.has_floats), of_nan)
-    }
-
-    #[inline(always)]
-    fn unrounded(state: TallyState) -> TallyState {
-        T::unrounded(state)
-    }
 }
 
-/// Keeps an [`Estimate`] of the sum.
-pub struct FineSum<U>(PhantomData<U>);
+/// Keeps a sum in two parts, and the total magnitude of what the lower one lost. So it knows when
+/// it is exact, which decides ties.
+pub struct FineSum;
 
-#[inline(always)]
-fn estimate([high, low, slack, _]: TallyState) -> Estimate {
-    Estimate { high, low, slack }
-}
-
-#[inline(always)]
-fn state(Estimate { high, low, slack }: Estimate) -> TallyState {
-    [high, low, slack, 0.0]
-}
-
-impl<U: FloatUnit> Tally for FineSum<U> {
+impl Tally for FineSum {
     const TERMS: Terms = Terms::Values;
     const WORDS: usize = 3;
     const START: TallyState = [-0.0, 0.0, 0.0, 0.0];
 
     #[inline(always)]
-    fn add(sum: TallyState, x: f64, _: f64) -> TallyState {
-        state(estimate(sum).plus(x))
-    }
-
-    #[inline(always)]
-    fn merge(a: TallyState, b: TallyState) -> TallyState {
-        state(estimate(a).merge(estimate(b)))
-    }
-
-    #[inline(always)]
-    fn result(sum: TallyState, estimator: &Estimator, terms: f64) -> Interval {
-        estimator.of_fine::<U>(Self::TERMS, estimate(sum), terms)
-    }
-}
-
-/// Keeps a sum in two parts, and the total magnitude of the lower part, whose additions round.
-pub struct FineProducts<U>(PhantomData<U>);
-
-#[inline(always)]
-fn add_in_parts(
-    [high, low, drift, _]: TallyState,
-    term: (f64, f64),
-    more_drift: f64,
-) -> TallyState {
-    let (high, lost) = two_sum(high, term.0);
-    let low = low + (lost + term.1);
-    [high, low, drift + (low.abs() + more_drift), 0.0]
-}
-
-impl<U: FloatUnit> Tally for FineProducts<U> {
-    const TERMS: Terms = Terms::Products;
-    const WORDS: usize = 3;
-    const START: TallyState = [-0.0, 0.0, 0.0, 0.0];
-
-    #[inline(always)]
-    fn add(sum: TallyState, x: f64, y: f64) -> TallyState {
-        let may_underflow = (x != 0.0) & (y != 0.0);
-        add_in_parts(
-            sum,
-            two_product::<U>(x, y),
-            if may_underflow { f64::MIN_POSITIVE } else { 0.0 },
-        )
-    }
-
-    #[inline(always)]
-    fn merge(a: TallyState, [high, low, drift, _]: TallyState) -> TallyState {
-        add_in_parts(a, (high, low), drift)
-    }
-
-    #[inline(always)]
-    fn result([high, low, drift, _]: TallyState, estimator: &Estimator, terms: f64) -> Interval {
-        let slack = if drift == 0.0 { 0.0 } else { drift * (3.0 * ROUNDING) + UNDERFLOW };
+    fn result<U: FloatUnit>(
+        [high, low, slack, _]: TallyState,
+        estimator: &Estimator,
+        terms: f64,
+    ) -> Interval {
         estimator.of_fine::<U>(Self::TERMS, Estimate { high, low, slack }, terms)
     }
 }
 
-/// Keeps the sum of the distances from `y`, and that of their squares.
-pub struct RoughMoments<U>(PhantomData<U>);
+impl<L: Lanes> Adding<L> for FineSum {
+    #[inline(always)]
+    fn add([high, low, slack, spare]: TallyState<L::Of>, x: L::Of, _: L::Of) -> TallyState<L::Of> {
+        let Estimate { high, low, slack } = Estimate { high, low, slack }.plus::<L>(x);
+        [high, low, slack, spare]
+    }
 
-impl<U: FloatUnit> Tally for RoughMoments<U> {
+    #[inline(always)]
+    fn merge(a: TallyState<L::Of>, b: TallyState<L::Of>) -> TallyState<L::Of> {
+        let estimate = |[high, low, slack, _]: TallyState<L::Of>| Estimate { high, low, slack };
+        let Estimate { high, low, slack } = estimate(a).merge::<L>(estimate(b));
+        [high, low, slack, a[3]]
+    }
+}
+
+/// Keeps a sum of values or of products in two parts, and the total magnitude of the lower part,
+/// whose additions round. That is quicker than [`FineSum`], and leaves most ties in doubt.
+pub struct FineDrifting<const PRODUCTS: bool>;
+
+#[inline(always)]
+fn add_in_parts<L: Lanes>(
+    [high, low, drift, spare]: TallyState<L::Of>,
+    term: L::Of,
+    rest: Option<L::Of>,
+) -> TallyState<L::Of> {
+    let (high, lost) = two_sum(high, term);
+    let low = low
+        + rest.map_or(
+            lost,
+            #[inline(always)]
+            |rest| lost + rest,
+        );
+    [high, low, drift + L::abs(low), spare]
+}
+
+impl<const PRODUCTS: bool> Tally for FineDrifting<PRODUCTS> {
+    const TERMS: Terms = if PRODUCTS { Terms::Products } else { Terms::Values };
+    const WORDS: usize = 3;
+    const START: TallyState = [-0.0, 0.0, 0.0, 0.0];
+
+    #[inline(always)]
+    fn result<U: FloatUnit>(
+        [high, low, drift, _]: TallyState,
+        estimator: &Estimator,
+        terms: f64,
+    ) -> Interval {
+        let slack =
+            if drift == 0.0 { 0.0 } else { (drift + UNDERFLOW / ROUNDING) * (3.0 * ROUNDING) };
+        estimator.of_fine::<U>(Self::TERMS, Estimate { high, low, slack }, terms)
+    }
+}
+
+impl<L: Lanes, const PRODUCTS: bool> Adding<L> for FineDrifting<PRODUCTS> {
+    #[inline(always)]
+    fn add(mut state: TallyState<L::Of>, x: L::Of, y: L::Of) -> TallyState<L::Of> {
+        if !PRODUCTS {
+            return add_in_parts::<L>(state, x, None);
+        }
+        let (product, rest) = two_product::<L>(x, y);
+        state[2] = state[2] + trace::<L>(L::lesser(L::abs(x), L::abs(y)));
+        add_in_parts::<L>(state, product, Some(rest))
+    }
+
+    #[inline(always)]
+    fn merge(
+        mut a: TallyState<L::Of>,
+        [high, low, drift, _]: TallyState<L::Of>,
+    ) -> TallyState<L::Of> {
+        a[2] = a[2] + drift;
+        add_in_parts::<L>(a, high, Some(low))
+    }
+}
+
+/// Next to nothing, but zero only if `magnitude` is. It shows that a product may have underflowed.
+#[inline(always)]
+fn trace<L: Lanes>(magnitude: L::Of) -> L::Of {
+    L::lesser(magnitude, L::splat(magnitude, f64::MIN_POSITIVE))
+}
+
+/// Keeps the sum of the distances from `y`, and that of their squares.
+pub struct RoughMoments;
+
+impl Tally for RoughMoments {
     const TERMS: Terms = Terms::Deviations;
     const WORDS: usize = 2;
     const START: TallyState = [0.0; 4];
 
     #[inline(always)]
-    fn add([sum, squares, ..]: TallyState, x: f64, y: f64) -> TallyState {
-        [sum + (x - y), U::fma(x - y, x - y, squares), 0.0, 0.0]
-    }
-
-    #[inline(always)]
-    fn merge(a: TallyState, b: TallyState) -> TallyState {
-        [a[0] + b[0], a[1] + b[1], 0.0, 0.0]
-    }
-
-    #[inline(always)]
-    fn result([sum, squares, ..]: TallyState, estimator: &Estimator, terms: f64) -> Interval {
+    fn result<U: FloatUnit>(
+        [sum, squares, ..]: TallyState,
+        estimator: &Estimator,
+        terms: f64,
+    ) -> Interval {
         // By Cauchy-Schwarz, the squares bound the error of the other sum too.
         let slack = squares * (estimator.depth * (4.0 * ROUNDING));
         let deviations = squares - sum * sum * estimator.count.inverse;
@@ -183,32 +198,28 @@ impl<U: FloatUnit> Tally for RoughMoments<U> {
     }
 }
 
-/// Like [`RoughMoments`], with each sum in two parts.
-pub struct FineMoments<U>(PhantomData<U>);
+impl<L: Lanes> Adding<L> for RoughMoments {
+    #[inline(always)]
+    fn add([sum, squares, spare, _]: TallyState<L::Of>, x: L::Of, y: L::Of) -> TallyState<L::Of> {
+        [sum + (x - y), L::fused(x - y, x - y, squares), spare, spare]
+    }
 
-impl<U: FloatUnit> Tally for FineMoments<U> {
+    #[inline(always)]
+    fn merge(a: TallyState<L::Of>, b: TallyState<L::Of>) -> TallyState<L::Of> {
+        [a[0] + b[0], a[1] + b[1], a[2], a[3]]
+    }
+}
+
+/// Like [`RoughMoments`], with each sum in two parts.
+pub struct FineMoments;
+
+impl Tally for FineMoments {
     const TERMS: Terms = Terms::Deviations;
     const WORDS: usize = 4;
     const START: TallyState = [0.0; 4];
 
     #[inline(always)]
-    fn add(state: TallyState, x: f64, y: f64) -> TallyState {
-        let (distance, rest) = two_sum(x, -y);
-        let (square, lost) = two_product::<U>(distance, distance);
-        // This keeps the squares from being zero by underflow.
-        let trace =
-            if distance.abs() < f64::MIN_POSITIVE { distance.abs() } else { f64::MIN_POSITIVE };
-        Self::merge(state, [distance, rest, square, U::fma(2.0 * distance, rest, lost) + trace])
-    }
-
-    #[inline(always)]
-    fn merge(a: TallyState, b: TallyState) -> TallyState {
-        let ((sum, sum_lost), (squares, squares_lost)) = (two_sum(a[0], b[0]), two_sum(a[2], b[2]));
-        [sum, a[1] + (b[1] + sum_lost), squares, a[3] + (b[3] + squares_lost)]
-    }
-
-    #[inline(always)]
-    fn result(
+    fn result<U: FloatUnit>(
         [sum, sum_low, high, low]: TallyState,
         estimator: &Estimator,
         terms: f64,
@@ -219,11 +230,28 @@ impl<U: FloatUnit> Tally for FineMoments<U> {
         let error = estimator.depth * (4.0 * ROUNDING);
         let slack =
             if (high == 0.0) & (low == 0.0) { 0.0 } else { high * (error * error) + UNDERFLOW };
-        let deviations = Estimate { high, low, slack }.merge(square.over::<U>(estimator.count));
+        let deviations =
+            Estimate { high, low, slack }.merge::<U>(square.over::<U>(estimator.count));
         // Squares that overflow are infinite, so NaN means that an element was not finite.
         let is_nan = high.is_nan() & estimator.has_floats;
         estimator
             .of_fine::<U>(Self::TERMS, deviations, terms)
             .or_else(!is_nan, Interval::point(f64::NAN))
+    }
+}
+
+impl<L: Lanes> Adding<L> for FineMoments {
+    #[inline(always)]
+    fn add(state: TallyState<L::Of>, x: L::Of, y: L::Of) -> TallyState<L::Of> {
+        let (distance, rest) = two_sum(x, -y);
+        let (square, lost) = two_product::<L>(distance, distance);
+        let lost = L::fused(distance + distance, rest, lost) + trace::<L>(L::abs(distance));
+        <Self as Adding<L>>::merge(state, [distance, rest, square, lost])
+    }
+
+    #[inline(always)]
+    fn merge(a: TallyState<L::Of>, b: TallyState<L::Of>) -> TallyState<L::Of> {
+        let ((sum, sum_lost), (squares, squares_lost)) = (two_sum(a[0], b[0]), two_sum(a[2], b[2]));
+        [sum, a[1] + (b[1] + sum_lost), squares, a[3] + (b[3] + squares_lost)]
     }
 }

@@ -27,6 +27,54 @@ pub const STATE_WORDS: usize = 4;
 /// and in the output. In a search for an index, that index takes the second input's place.
 pub type Extent = (u64, [i64; 3]);
 
+/// The axes that [`Slices`] has no room for. Kernels index them at run time, so they are read from
+/// the parameter's memory, where the rest of it is in constant registers.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct FastAxes([Axis<3>; MAX_AXES]);
+
+/// Some axes: a range of [`FastAxes`], and the strides of the slowest.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Axes {
+    start: u32,
+    end: u32,
+    slowest: [i64; 3],
+}
+
+impl Axes {
+    /// Returns the number of indices too.
+    fn new(
+        axes: impl Iterator<Item = Extent>,
+        start: u32,
+        fast: &mut FastAxes,
+    ) -> Option<(Self, u64)> {
+        let (mut own, mut count, mut before) =
+            (Self { start, end: start, slowest: [0; 3] }, 1, None);
+        for (size, strides) in axes.filter(|&(size, _)| size > 1) {
+            if let Some(size) = before.replace(size) {
+                *fast.0.get_mut(own.end as usize)? = Axis::new(size, own.slowest);
+                own.end += 1;
+            }
+            (own.slowest, count) = (strides, count * size);
+        }
+        Some((own, count))
+    }
+
+    #[inline(always)]
+    fn locate(&self, fast: &FastAxes, start: [u64; 3], mut index: u64) -> [u64; 3] {
+        let mut addresses = start.map(u64::cast_signed);
+        for axis in self.start..self.end.min(MAX_AXES as u32) {
+            fast.0[axis as usize].step(&mut index, &mut addresses, false);
+        }
+        core::array::from_fn(|array| {
+            addresses[array]
+                .wrapping_add(self.slowest[array].wrapping_mul(index as i64))
+                .cast_unsigned()
+        })
+    }
+}
+
 /// Where the slices are.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -36,9 +84,8 @@ pub struct Slices {
     pub count: u64,
     /// The number of positions in each.
     pub positions: u64,
-    kept_axes: u32,
-    all_axes: u32,
-    axes: [Axis<3>; MAX_AXES],
+    kept: Axes,
+    reduced: Axes,
 }
 
 impl Slices {
@@ -47,42 +94,23 @@ impl Slices {
         start: [u64; 3],
         kept: impl Iterator<Item = Extent>,
         reduced: impl Iterator<Item = Extent>,
-    ) -> Option<Self> {
-        let axes = [Axis::UNUSED; MAX_AXES];
-        let mut slices = Self { start, count: 0, positions: 0, kept_axes: 0, all_axes: 0, axes };
-        slices.count = slices.append(kept)?;
-        slices.kept_axes = slices.all_axes;
-        slices.positions = slices.append(reduced)?;
-        Some(slices)
-    }
-
-    fn append(&mut self, axes: impl Iterator<Item = Extent>) -> Option<u64> {
-        axes.filter(|&(size, _)| size > 1).try_fold(1, |count, (size, strides)| {
-            *self.axes.get_mut(self.all_axes as usize)? = Axis::new(size, strides);
-            self.all_axes += 1;
-            Some(count * size)
-        })
+    ) -> Option<(Self, FastAxes)> {
+        let mut fast = FastAxes([Axis::UNUSED; MAX_AXES]);
+        let (kept, count) = Axes::new(kept, 0, &mut fast)?;
+        let (reduced, positions) = Axes::new(reduced, kept.end, &mut fast)?;
+        Some((Self { start, count, positions, kept, reduced }, fast))
     }
 
     /// The three addresses of slice number `index`.
     #[inline(always)]
-    pub fn slice(&self, index: u64) -> [u64; 3] {
-        self.locate(0..self.kept_axes, self.start, index)
+    pub fn slice(&self, fast: &FastAxes, index: u64) -> [u64; 3] {
+        self.kept.locate(fast, self.start, index)
     }
 
     /// Those of `position` in a `slice`.
     #[inline(always)]
-    pub fn position(&self, slice: [u64; 3], position: u64) -> [u64; 3] {
-        self.locate(self.kept_axes..self.all_axes, slice, position)
-    }
-
-    #[inline(always)]
-    fn locate(&self, axes: core::ops::Range<u32>, start: [u64; 3], mut index: u64) -> [u64; 3] {
-        let mut addresses = start.map(u64::cast_signed);
-        for axis in axes.start..axes.end.min(MAX_AXES as u32) {
-            self.axes[axis as usize].step(&mut index, &mut addresses, axis + 1 == axes.end);
-        }
-        addresses.map(i64::cast_unsigned)
+    pub fn position(&self, fast: &FastAxes, slice: [u64; 3], position: u64) -> [u64; 3] {
+        self.reduced.locate(fast, slice, position)
     }
 }
 
@@ -151,6 +179,8 @@ pub struct Along<Operation> {
     pub doubts: Doubts,
     /// The slices, or the first of each [`WIDE`].
     pub slices: Slices,
+    /// Their other axes.
+    pub fast: FastAxes,
 }
 
 /// What becomes of an estimate.
@@ -220,13 +250,13 @@ macro_rules! families {
     ($($(#[$doc:meta])* $constant:ident $name:literal: $operation:ty, $fold:ident, $($bits:literal $word:ty $(: $wide:literal)?),*;)*) => {$(
         $(#[$doc])*
         pub const $constant: &[Family<$operation>] = &[$(Family {
-            single: kernel!(concat!($name, "_", $bits), Along<$operation>, block(STATE_WORDS), body::reduce::<body::$fold<$word>, 1>),
+            single: kernel!(concat!($name, "_", $bits), Along<$operation>, block(STATE_WORDS), body::reduce::<body::$fold<$word>, 1>, fast),
             wide: families!(@wide concat!($name, "_", $bits, "_wide"), $operation, body::$fold<$word> $(, $wide)?),
         }),*];
     )*};
     (@wide $name:expr, $operation:ty, $fold:ty) => { None };
     (@wide $name:expr, $operation:ty, $fold:ty, $words:literal) => {
-        Some(kernel!($name, Along<$operation>, block(WIDE * $words), body::reduce::<$fold, WIDE>))
+        Some(kernel!($name, Along<$operation>, block(WIDE * $words), body::reduce::<$fold, WIDE>, fast))
     };
 }
 
@@ -280,6 +310,8 @@ pub struct Exact {
     pub doubts: Doubts,
     /// The slices, with one element at each position.
     pub slices: Slices,
+    /// Their other axes.
+    pub fast: FastAxes,
 }
 
 impl Exact {
@@ -300,4 +332,4 @@ impl Exact {
 
 /// Computes the results that an estimate left in doubt, in integers, and clears the notes of them.
 pub const EXACT: Kernel<Exact> =
-    kernel!("exact", Exact, Block { threads: 32, loads: 1, shared_bytes: 0 }, body::exact);
+    kernel!("exact", Exact, Block { threads: 32, loads: 1, shared_bytes: 0 }, body::exact, fast);

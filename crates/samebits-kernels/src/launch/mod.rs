@@ -52,32 +52,32 @@ impl<P> Kernel<P> {
 }
 
 /// Declares a [`Kernel`] and, when compiling for the GPU, its entry point.
+///
+/// Indexing a parameter at run time would copy it to every thread's stack. So a body can take one
+/// `table` field apart, which is read where it lies. A large parameter without one is all read so.
 macro_rules! kernel {
-    ($name:expr, $parameter:ty, $block:expr, $body:expr) => {{
+    ($name:expr, $parameter:ty, $block:expr, $body:expr $(, $table:ident)?) => {{
         #[cfg(target_arch = "nvptx64")]
         #[unsafe(export_name = $name)]
         extern "ptx-kernel" fn entry(parameter: $parameter) {
-            // Indexing a parameter at run time would copy it to every thread's stack, so one that
-            // is large enough to hold a table is read where it lies.
-            if size_of::<$parameter>() < 512 {
-                return $body(&parameter);
-            }
             let address: *const $parameter;
             // SAFETY: LLVM names the first parameter so, and it lives as long as the kernel.
-            $body(unsafe {
+            let in_place = unsafe {
                 core::arch::asm!(
                     concat!("cvta.param.u64 {}, ", $name, "_param_0;"),
                     out(reg64) address,
                     options(pure, nomem, nostack),
                 );
                 &*address
-            })
+            };
+            let is_copied = size_of::<$parameter>() < 512 $(|| size_of_val(&in_place.$table) > 0)?;
+            $body(if is_copied { &parameter } else { in_place } $(, &in_place.$table)?)
         }
         $crate::launch::Kernel::<$parameter> {
             name: $name,
             block: $block,
             #[cfg(feature = "emulator")]
-            body: $body,
+            body: |parameter| $body(parameter $(, &parameter.$table)?),
             parameter: core::marker::PhantomData,
         }
     }};

@@ -33,6 +33,21 @@ macro_rules! with_word {
 }
 pub(super) use with_word;
 
+pub const CACHE_LINE: usize = 64;
+/// How far ahead a loop over adjacent elements asks for memory.
+pub const AHEAD: usize = 2048;
+
+/// Asks for the memory at `address`, which the hardware alone does too late for a busy loop.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch may name any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
 /// The words that `bytes` holds.
 #[inline(always)]
 pub fn words<W: Word>(bytes: &[u8]) -> impl ExactSizeIterator<Item = W> + Clone {
@@ -152,6 +167,21 @@ impl Buffer {
                 len += usize::from(wanted(word));
             }
             std::slice::from_raw_parts(slots.cast(), len * W::BYTES)
+        }
+    }
+
+    /// `times` copies of `bytes`.
+    pub fn repeat(&mut self, bytes: &[u8], times: usize) -> &[u8] {
+        // SAFETY: each copy is inside the slots, and together they fill them.
+        unsafe {
+            self.computed(bytes.len() * times, |slots| {
+                for copy in 0..times {
+                    slots
+                        .as_mut_ptr()
+                        .add(copy * bytes.len())
+                        .copy_from_nonoverlapping(bytes.as_ptr().cast(), bytes.len());
+                }
+            })
         }
     }
 

@@ -8,7 +8,7 @@ use crate::device::hardware::{self, Merge, WARP};
 use crate::device::memory::{Shared, load_element, store_element};
 use crate::device::reduce::{counts_to_flags, flags_to_counts};
 use crate::device::{grid, records, warp};
-use crate::launch::axes::Exact;
+use crate::launch::axes::{Exact, FastAxes};
 use crate::launch::workspace::TICKETS;
 
 /// A thread's words in shared memory. A word's copies lie side by side.
@@ -59,7 +59,7 @@ fn totals(parameter: &Exact, own: Column) -> Totals<Column> {
 }
 
 #[inline(always)]
-pub fn exact(parameter: &Exact) {
+pub fn exact(parameter: &Exact, fast: &FastAxes) {
     let &Exact { workers, team, splits, workspace, ref doubts, ref slices, ref formula, .. } =
         parameter;
     let (range, split) =
@@ -81,7 +81,7 @@ pub fn exact(parameter: &Exact) {
                 continue;
             }
             let index = next + u64::from(lane);
-            let in_doubt = index < end && is_marked(parameter, slices.slice(index)[2]);
+            let in_doubt = index < end && is_marked(parameter, slices.slice(fast, index)[2]);
             hardware::sync_warp();
             let votes = hardware::ballot(in_doubt);
             if in_doubt {
@@ -99,9 +99,9 @@ pub fn exact(parameter: &Exact) {
         let (own_team, member, own) = (lane / team, lane % team, column(parameter, lane));
         let works = own_team < taken;
         let index = queue.get(queued + own_team.min(taken - 1));
-        let slice = slices.slice(index);
+        let slice = slices.slice(fast, index);
         if works {
-            read(parameter, own, slice, u64::from(split * team + member));
+            read(parameter, fast, own, slice, u64::from(split * team + member));
         }
         hardware::sync_warp();
         if works && team > 1 {
@@ -140,7 +140,7 @@ fn is_marked(parameter: &Exact, address: u64) -> bool {
 
 /// Sums one thread's share of a slice into `own`.
 #[inline(always)]
-fn read(parameter: &Exact, mut own: Column, slice: [u64; 3], mut position: u64) {
+fn read(parameter: &Exact, fast: &FastAxes, mut own: Column, slice: [u64; 3], mut position: u64) {
     const AT_ONCE: usize = 4;
     const BATCHES_BETWEEN_CARRIES: u32 = 1 << 24;
     let Exact { formula, slices, .. } = parameter;
@@ -152,8 +152,11 @@ fn read(parameter: &Exact, mut own: Column, slice: [u64; 3], mut position: u64) 
             let mut codes: [[u64; 2]; AT_ONCE] = core::array::from_fn(
                 #[inline(always)]
                 |load| {
-                    let [x, y, _] = slices
-                        .position(slice, (position + load as u64 * step).min(slices.positions - 1));
+                    let [x, y, _] = slices.position(
+                        fast,
+                        slice,
+                        (position + load as u64 * step).min(slices.positions - 1),
+                    );
                     [load_element(x, size), if both { load_element(y, size) } else { 0 }]
                 },
             );

@@ -20,7 +20,7 @@ use super::hardware::{self, WARP};
 use super::memory::{Packet, Shared};
 use super::warp;
 use crate::launch::PACKET_BYTES;
-use crate::launch::axes::{Along, STATE_WORDS, THREADS, Teams};
+use crate::launch::axes::{Along, FastAxes, STATE_WORDS, THREADS, Teams};
 use crate::launch::workspace::TICKETS;
 
 /// What a thread knows of a slice.
@@ -192,7 +192,7 @@ fn arrives_last(ticket: u64, blocks: u32) -> bool {
 
 /// Reduces `LANES` slices in each team.
 #[inline(always)]
-pub fn reduce<F: SliceFold, const LANES: usize>(parameter: &Along<F::Operation>) {
+pub fn reduce<F: SliceFold, const LANES: usize>(parameter: &Along<F::Operation>, fast: &FastAxes) {
     let Along { operation, teams, slices, .. } = parameter;
     let (seat, splits, block) = (Seat::new(teams), teams.splits, hardware::block_index());
     let (split, first_tile) =
@@ -205,10 +205,10 @@ pub fn reduce<F: SliceFold, const LANES: usize>(parameter: &Along<F::Operation>)
     let mut tile_start = u64::from(first_tile) * u64::from(team_count);
     while tile_start < slices.count {
         let index = tile_start + u64::from(seat.team);
-        let (slice, exists) = (slices.slice(index), index < slices.count);
+        let (slice, exists) = (slices.slice(fast, index), index < slices.count);
         let mut states = [F::start(); LANES];
         if exists && share[1] < teams.across {
-            states = read::slice::<F, LANES>(parameter, slice, share);
+            states = read::slice::<F, LANES>(parameter, fast, slice, share);
         }
 
         // A split slice comes round twice: to publish the block's part, and in the last block, to finish.

@@ -5,7 +5,7 @@ use samebits_core::Word;
 use super::{Companion, SliceFold, State};
 use crate::device::memory::{Packet, load_unaligned};
 use crate::launch::PACKET_BYTES;
-use crate::launch::axes::{Along, ELEMENTS_AT_ONCE, PACKETS_AT_ONCE};
+use crate::launch::axes::{Along, ELEMENTS_AT_ONCE, FastAxes, PACKETS_AT_ONCE};
 use crate::launch::reduce::Unit;
 
 /// Evenly spaced loads from both inputs, which several threads take in turn.
@@ -50,7 +50,10 @@ impl Cursor {
     ) {
         while self.left > 0 {
             let left = self.left.min(i32::MAX.into()) as u32;
-            let wanted = |load: usize| load == 0 || load as u32 * self.threads < left;
+            // Were the first load known to be wanted, its use would be moved ahead of the others.
+            let wanted = |load: usize| {
+                if load == 0 { self.threads != 0 } else { load as u32 * self.threads < left }
+            };
             let loaded: [[Packet; 2]; MOST] = core::array::from_fn(
                 #[inline(always)]
                 |load| {
@@ -81,6 +84,7 @@ impl Cursor {
 #[inline(always)]
 pub fn slice<F: SliceFold, const LANES: usize>(
     parameter: &Along<F::Operation>,
+    fast: &FastAxes,
     slice: [u64; 3],
     share: [u32; 2],
 ) -> [State; LANES] {
@@ -113,7 +117,7 @@ pub fn slice<F: SliceFold, const LANES: usize>(
 
     let (mut states, mut position) = ([F::start(); LANES], u64::from(share[1]));
     while position < slices.positions {
-        let [first, second, _] = slices.position(slice, position);
+        let [first, second, _] = slices.position(fast, slice, position);
         position += u64::from(teams.across);
         let whole = Cursor::new([first, second], run.strides, run.len, [0, 1]);
         let (mut singles, mut tail) = (whole, Cursor { left: 0, ..whole });

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use samebits_core::Word;
 use samebits_core::statistic::{
-    self, CountingNan, Estimator, FloatUnit, Interval, Tally, TallyState, Terms,
+    self, Adding, CountingNan, Estimator, FloatUnit, Interval, Tally, TallyState, Terms,
 };
 
 use super::{Companion, SliceFold, State, doubts};
@@ -35,6 +35,17 @@ impl<const PRODUCTS: bool> Tally for Bracket<PRODUCTS> {
     const START: TallyState = [-0.0, -0.0, 0.0, 0.0];
 
     #[inline(always)]
+    fn result<U: FloatUnit>(
+        [lower, upper, ..]: TallyState,
+        estimator: &Estimator,
+        terms: f64,
+    ) -> Interval {
+        estimator.of_rough::<U>(Self::TERMS, Interval { lower, upper }, terms)
+    }
+}
+
+impl<const PRODUCTS: bool> Adding<Fp64> for Bracket<PRODUCTS> {
+    #[inline(always)]
     fn add([lower, upper, ..]: TallyState, x: f64, y: f64) -> TallyState {
         let y = if PRODUCTS { y } else { 1.0 };
         [hardware::fma_down(x, y, lower), hardware::fma_up(x, y, upper), 0.0, 0.0]
@@ -43,11 +54,6 @@ impl<const PRODUCTS: bool> Tally for Bracket<PRODUCTS> {
     #[inline(always)]
     fn merge(a: TallyState, b: TallyState) -> TallyState {
         [hardware::fma_down(a[0], 1.0, b[0]), hardware::fma_up(a[1], 1.0, b[1]), 0.0, 0.0]
-    }
-
-    #[inline(always)]
-    fn result([lower, upper, ..]: TallyState, estimator: &Estimator, terms: f64) -> Interval {
-        estimator.of_rough::<Fp64>(Self::TERMS, Interval { lower, upper }, terms)
     }
 }
 
@@ -58,10 +64,10 @@ pub type RoughSum<W> = Tallied<Bracket<false>, W, false>;
 pub type RoughNanSum<W> = Tallied<CountingNan<Bracket<false>>, W, false>;
 pub type RoughProducts<W> = Tallied<Bracket<true>, W, false>;
 pub type RoughSquares<W> = Tallied<Bracket<true>, W, false, true>;
-pub type RoughMoments<W> = Tallied<statistic::RoughMoments<Fp64>, W, false>;
-pub type FineSum<W> = Tallied<CountingNan<statistic::FineSum<Fp64>>, W, true>;
-pub type FineProducts<W> = Tallied<CountingNan<statistic::FineProducts<Fp64>>, W, true>;
-pub type FineMoments<W> = Tallied<statistic::FineMoments<Fp64>, W, true>;
+pub type RoughMoments<W> = Tallied<statistic::RoughMoments, W, false>;
+pub type FineSum<W> = Tallied<CountingNan<statistic::FineSum>, W, true>;
+pub type FineProducts<W> = Tallied<CountingNan<statistic::FineDrifting<true>>, W, true>;
+pub type FineMoments<W> = Tallied<statistic::FineMoments, W, true>;
 
 impl<T, W: Word, const FINE: bool, const SQUARES: bool> Tallied<T, W, FINE, SQUARES> {
     #[inline(always)]
@@ -79,7 +85,7 @@ impl<T, W: Word, const FINE: bool, const SQUARES: bool> Tallied<T, W, FINE, SQUA
     }
 }
 
-impl<T: Tally, W: Word, const FINE: bool, const SQUARES: bool> SliceFold
+impl<T: Tally + Adding<Fp64>, W: Word, const FINE: bool, const SQUARES: bool> SliceFold
     for Tallied<T, W, FINE, SQUARES>
 {
     type Word = W;
@@ -126,7 +132,7 @@ impl<T: Tally, W: Word, const FINE: bool, const SQUARES: bool> SliceFold
             return records::at(address, formula.input).deposit(formula, state);
         }
         let (result, size) =
-            (T::result(state, estimator, estimator.terms()), estimator.output_size());
+            (T::result::<Fp64>(state, estimator, estimator.terms()), estimator.output_size());
         let widened = |(code, is_sure): (u32, bool)| (u64::from(code), is_sure);
         let (code, is_sure) = match size {
             8 if FINE => estimator.code::<u64>(result),

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
+use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use samebits_core::{Ranking, Word, better};
 
@@ -10,28 +11,90 @@ use super::fetch::{Piece, store_all};
 use super::lanes::{Companion, Outputs, SliceFold, States};
 use crate::cpu::memory::words;
 
+/// Loops of one length have no slow end, so rows are read in chunks of this many bytes. The last
+/// overlaps the one before.
+const CHUNK: usize = 128;
+
 #[inline(always)]
 fn highest<W: Word>(ranking: Ranking, bytes: &[u8]) -> W {
-    let mut best = W::ZERO;
-    for code in words::<W>(bytes) {
-        best = best.max(ranking.rank::<W, W>(code));
+    #[inline(always)]
+    fn of_all<W: Word>(ranking: Ranking, bytes: &[u8]) -> W {
+        let mut best = W::ZERO;
+        for code in words::<W>(bytes) {
+            best = best.max(ranking.rank::<W, W>(code));
+        }
+        best
     }
-    best
+    let (chunks, rest) = bytes.as_chunks::<CHUNK>();
+    match bytes.last_chunk::<CHUNK>() {
+        Some(last) if !rest.is_empty() => {
+            of_all::<W>(ranking, chunks.as_flattened()).max(of_all(ranking, last))
+        }
+        _ => of_all(ranking, bytes),
+    }
 }
 
+/// One bit for each element of a vector of `bytes` that is `code`.
+#[inline(always)]
+fn matches<S: Simd, W: Word>(simd: S, bytes: &[u8], code: W) -> u64 {
+    let (raw, code) = (S::u8s::from_slice(simd, bytes), code.extend());
+    match W::BITS {
+        8 => raw.simd_eq(code as u8).to_bitmask(),
+        16 => raw.bitcast::<S::u16s>().simd_eq(code as u16).to_bitmask(),
+        32 => raw.bitcast::<S::u32s>().simd_eq(code as u32).to_bitmask(),
+        _ => raw.bitcast::<S::u64s>().simd_eq(code).to_bitmask(),
+    }
+}
+
+/// The place of the first element with `rank` or more, or of the last. There must be one.
+#[inline(always)]
+fn find<S: Simd, W: Word>(
+    simd: S,
+    ranking: Ranking,
+    bytes: &[u8],
+    rank: W,
+    takes_last: bool,
+) -> usize {
+    let (len, lanes) = (bytes.len() / W::BYTES, S::u8s::LEN / W::BYTES);
+    if let Some(code) = ranking.only_code(rank).filter(|_| !takes_last && len >= lanes) {
+        // Going through all of it backward has no branch to guess wrong.
+        let (mut place, mut end) = (0, len);
+        while end > 0 {
+            let start = end.saturating_sub(lanes);
+            // SAFETY: there are `len` elements, and at least a vector of them.
+            let found = matches(
+                simd,
+                unsafe { bytes.get_unchecked(start * W::BYTES..start * W::BYTES + S::u8s::LEN) },
+                code,
+            );
+            place = std::hint::select_unpredictable(
+                found != 0,
+                start + found.trailing_zeros() as usize,
+                place,
+            );
+            end = start;
+        }
+        return place;
+    }
+    let mut places =
+        words::<W>(bytes).enumerate().filter(|&(_, code)| ranking.rank::<W, W>(code) >= rank);
+    if takes_last { places.last() } else { places.next() }.map_or(0, |(place, _)| place)
+}
+
+/// `IRREGULAR` is that of the ranking.
 #[derive(Clone, Copy)]
-pub struct Best<W> {
+pub struct Best<W, const IRREGULAR: bool = false> {
     ranking: Ranking,
     initial: W,
 }
 
-impl<W: Word> Best<W> {
+impl<W: Word, const IRREGULAR: bool> Best<W, IRREGULAR> {
     pub fn new(ranking: Ranking, initial: u64) -> Self {
         Self { ranking, initial: W::truncate(initial) }
     }
 }
 
-impl<W: Word + Pod> SliceFold for Best<W> {
+impl<W: Word + Pod, const IRREGULAR: bool> SliceFold for Best<W, IRREGULAR> {
     type Item = W;
     type Lane = W;
     const COMPANION: Companion = Companion::Nothing;
@@ -40,7 +103,7 @@ impl<W: Word + Pod> SliceFold for Best<W> {
 
     #[inline(always)]
     fn add(&self, state: [W; 4], code: W, _: u64) -> [W; 4] {
-        Self::merge(state, [self.ranking.rank::<W, W>(code); 4])
+        Self::merge(state, [self.ranking.assuming(IRREGULAR).rank::<W, W>(code); 4])
     }
 
     #[inline(always)]
@@ -49,8 +112,12 @@ impl<W: Word + Pod> SliceFold for Best<W> {
     }
 
     #[inline(always)]
-    fn add_piece(&self, state: [W; 4], piece: Piece, _: u64) -> [W; 4] {
-        Self::merge(state, [highest(self.ranking, piece.items[0]); 4])
+    fn add_piece<S: Simd>(&self, _: S, states: &mut States, piece: &Piece, _: &[u8]) {
+        let ([ranks, ..], ranking) =
+            (states.rows_mut::<W>(piece.lines.end), self.ranking.assuming(IRREGULAR));
+        for slice in piece.lines.clone() {
+            ranks[slice] = ranks[slice].max(highest(ranking, piece.items(slice)[0]));
+        }
     }
 
     unsafe fn finish(
@@ -59,44 +126,29 @@ impl<W: Word + Pod> SliceFold for Best<W> {
         states: &States,
         Outputs { address, stride, width, .. }: Outputs,
     ) {
-        let ([ranks, ..], Self { ranking, initial }) = (states.rows::<W>(width), *self);
-        let codes = ranks.iter().map(move |&rank| ranking.code(rank.max(initial)).extend());
-        // SAFETY: as the caller promises.
-        dispatch!(level, _ => unsafe { store_all(address, stride, W::BYTES, codes) });
+        let [ranks, ..] = states.rows::<W>(width);
+        dispatch!(level, _ => {
+            let Self { ranking, initial } = *self;
+            let codes = ranks.iter().map(#[inline(always)] move |&rank| ranking.code(rank.max(initial)).extend());
+            // SAFETY: as the caller promises.
+            unsafe { store_all(address, stride, W::BYTES, codes) }
+        });
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct BestIndex<W>(Ranking, PhantomData<W>);
+pub struct BestIndex<W, const IRREGULAR: bool = false>(Ranking, PhantomData<W>);
 
-impl<W: Word> BestIndex<W> {
+impl<W: Word, const IRREGULAR: bool> BestIndex<W, IRREGULAR> {
     pub fn new(ranking: Ranking) -> Self {
         Self(ranking, PhantomData)
-    }
-
-    /// The highest rank in `bytes`, and the first block of `block` bytes that has it, or the last.
-    #[inline(always)]
-    fn best_block(
-        self,
-        bytes: &[u8],
-        block: usize,
-        takes_last: bool,
-    ) -> (W, std::ops::Range<usize>) {
-        let (mut best, mut start) = (W::ZERO, 0);
-        for (index, bytes) in bytes.chunks(block).enumerate() {
-            let rank = self.0.level::<W, W>(highest(self.0, bytes));
-            if rank > best || (takes_last && rank == best) {
-                (best, start) = (rank, index * block);
-            }
-        }
-        (best, start..bytes.len().min(start + block))
     }
 }
 
 /// Only the block with the highest rank is searched for its place.
-const BLOCK_BYTES: usize = 8 << 10;
+const BLOCK_BYTES: usize = 2 << 10;
 
-impl<W: Word> SliceFold for BestIndex<W> {
+impl<W: Word, const IRREGULAR: bool> SliceFold for BestIndex<W, IRREGULAR> {
     type Item = W;
     type Lane = u64;
     const COMPANION: Companion = Companion::Index;
@@ -105,7 +157,11 @@ impl<W: Word> SliceFold for BestIndex<W> {
 
     #[inline(always)]
     fn add(&self, state: [u64; 4], code: W, index: u64) -> [u64; 4] {
-        Self::merge(state, [self.0.level::<W, W>(self.0.rank::<W, W>(code)).extend(), !index, 0, 0])
+        let ranking = self.0.assuming(IRREGULAR);
+        Self::merge(
+            state,
+            [ranking.level::<W, W>(ranking.rank::<W, W>(code)).extend(), !index, 0, 0],
+        )
     }
 
     #[inline(always)]
@@ -115,28 +171,30 @@ impl<W: Word> SliceFold for BestIndex<W> {
     }
 
     #[inline(always)]
-    fn add_piece(
-        &self,
-        state: [u64; 4],
-        Piece { items: [bytes, _], indices: [first, step] }: Piece,
-        _: u64,
-    ) -> [u64; 4] {
-        let (ranking, runs_backward) = (self.0, step.cast_signed() < 0);
-        let (rank, block) = self.best_block(bytes, BLOCK_BYTES, runs_backward);
-        if rank.extend() < state[0] {
-            return state;
+    fn add_piece<S: Simd>(&self, simd: S, states: &mut States, piece: &Piece, _: &[u8]) {
+        let ([ranks, indices, ..], [first, step]) =
+            (states.rows_mut::<u64>(piece.lines.end), piece.indices);
+        let (ranking, runs_backward) = (self.0.assuming(IRREGULAR), step.cast_signed() < 0);
+        for slice in piece.lines.clone() {
+            let [bytes, _] = piece.items(slice);
+            let block_at = |start: usize| &bytes[start..bytes.len().min(start + BLOCK_BYTES)];
+            let (mut best, mut start, mut next) =
+                (ranking.level::<W, W>(highest(ranking, block_at(0))), 0, BLOCK_BYTES);
+            while next < bytes.len() {
+                let rank = ranking.level::<W, W>(highest(ranking, block_at(next)));
+                if rank > best || (runs_backward && rank == best) {
+                    (best, start) = (rank, next);
+                }
+                next += BLOCK_BYTES;
+            }
+            if best.extend() >= ranks[slice] {
+                let place =
+                    start / W::BYTES + find(simd, ranking, block_at(start), best, runs_backward);
+                let index = first.wrapping_add(step.wrapping_mul(place as u64));
+                [ranks[slice], indices[slice]] =
+                    better([ranks[slice], indices[slice]], [best.extend(), !index]);
+            }
         }
-        // The least of these keys is that of the lowest index, whichever way indices run.
-        let (mut least, turn) = (u16::MAX, if runs_backward { u16::MAX >> 1 } else { 0 });
-        for (code, place) in words::<W>(&bytes[block.clone()]).zip(0_u16..u16::MAX) {
-            least =
-                least.min(if ranking.rank::<W, W>(code) >= rank { place ^ turn } else { u16::MAX });
-        }
-        let place = block.start / W::BYTES + usize::from(least ^ turn);
-        Self::merge(
-            state,
-            [rank.extend(), !first.wrapping_add(step.wrapping_mul(place as u64)), 0, 0],
-        )
     }
 
     unsafe fn finish(

@@ -45,8 +45,9 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, mut slices: impl Iterator<Item = [u
                     let part = first..positions.end.min(first.saturating_add(step));
                     // SAFETY: as the caller promises.
                     unsafe {
-                        cutter
-                            .for_each([x, y], part, |piece| sums.add(reading, formula, piece.items))
+                        cutter.for_each([x, y], [0; 2], 1, part, &mut |piece| {
+                            sums.add(reading, formula, piece.items(0))
+                        })
                     };
                 }
             }
@@ -127,6 +128,9 @@ impl Sums {
 
     fn add(&mut self, reading: Reading, formula: &Formula, [x, y]: [&[u8]; 2]) {
         let (size, level) = (reading.input.size(), reading.level);
+        if self.flags.has(Flags::NAN) {
+            return;
+        }
         if x.len() < FEW * size
             || (formula.terms != Terms::Values && !self.add_products(reading, x, y))
         {

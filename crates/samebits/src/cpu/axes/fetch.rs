@@ -1,5 +1,6 @@
 //! Bringing elements side by side, in the type that a loop reads.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
@@ -14,7 +15,7 @@ use crate::walk::{Axis, Walk, advance};
 /// The most elements that pass through a [`Buffer`] at once.
 pub const BUFFERED: usize = Buffer::BYTES / 8;
 /// Shorter runs are put together, since starting a SIMD loop costs more than copying them.
-pub const SHORT_RUN: usize = 64;
+pub const SHORT_RUN: usize = 32;
 
 /// Reads elements as `items`: their own type, `f32` or `f64`.
 #[derive(Clone, Copy)]
@@ -74,28 +75,63 @@ impl Reading {
             if stride == size as isize {
                 memory::bytes(address, len * size)
             } else {
-                let walk = Walk {
-                    start: [address],
-                    inner: Axis { size: len, strides: [stride] },
-                    outer: PerAxis::new(),
-                };
-                raw.gather(&walk, size, 0..len)
+                raw.gather(&line(address, stride, len), size, 0..len)
             }
         };
         self.widen(bytes, wide)
     }
 }
 
-/// Some elements of one slice.
-#[derive(Clone, Copy)]
+/// Some evenly spaced *lines* of adjacent items. Each is part of a slice or, where lanes take
+/// slices, one position of them all.
+#[derive(Clone)]
 pub struct Piece<'a> {
-    /// Their items, and those of the second input or again their own.
-    pub items: [&'a [u8]; 2],
-    /// In a search for an index, the first one and the step to the next.
+    /// Where those of the first line start. Without a second input, the first takes its place.
+    starts: [usize; 2],
+    strides: [isize; 2],
+    /// The bytes of a line.
+    pub bytes: usize,
+    /// The numbers of the lines.
+    pub lines: Range<usize>,
+    /// In a search for an index, that of the first item and the step to the next.
     pub indices: [u64; 2],
+    borrow: PhantomData<&'a [u8]>,
 }
 
-/// Cuts the slices of one plan into pieces.
+impl<'a> Piece<'a> {
+    /// The items of one of its lines, in both inputs.
+    #[inline(always)]
+    pub fn items(&self, line: usize) -> [&'a [u8]; 2] {
+        self.several::<1>(line, 1)[0]
+    }
+
+    /// Those of `count` lines from `first` on, followed by empty ones.
+    #[inline(always)]
+    pub fn several<const MOST: usize>(&self, first: usize, count: usize) -> [[&'a [u8]; 2]; MOST] {
+        assert!(self.lines.start <= first && first + count <= self.lines.end);
+        std::array::from_fn(
+            #[inline(always)]
+            |line| {
+                let [x, y] = advance(self.starts, self.strides, first + line - self.lines.start);
+                // SAFETY: `Cutter::for_each` made the piece from memory that is readable for `'a`.
+                if line < count {
+                    unsafe { [memory::bytes(x, self.bytes), memory::bytes(y, self.bytes)] }
+                } else {
+                    [&[][..]; 2]
+                }
+            },
+        )
+    }
+
+    /// The bytes from one line to the next in the first input.
+    #[inline(always)]
+    pub fn stride(&self) -> isize {
+        self.strides[0]
+    }
+}
+
+/// Cuts slices into pieces. Given a tile's axis in place of the reduced ones, it cuts positions.
+#[derive(Clone, Copy)]
 pub struct Cutter<'a> {
     pub reading: Reading,
     pub reduced: &'a Walk<2>,
@@ -127,60 +163,96 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    /// Passes `positions` of the slice that starts at `start` to `visit`.
+    /// Passes `positions` of `count` slices to `visit`. They begin at `start`, `strides` apart.
     ///
     /// # Safety
     ///
-    /// The slice must be readable.
+    /// The slices must be readable.
     #[inline]
     pub unsafe fn for_each(
         &self,
         start: [usize; 2],
+        strides: [isize; 2],
+        count: usize,
         positions: Range<usize>,
-        mut visit: impl FnMut(Piece),
+        visit: &mut dyn FnMut(&Piece),
     ) {
         let Self { reading, reduced, both, by_runs, longest } = *self;
-        let [mut own, mut other] = [const { [Buffer::EMPTY; 2] }; 2];
-        if by_runs {
-            let strides = reduced.inner.strides;
-            return reduced.for_each_run(positions, |offsets, len| {
-                let mut done = 0;
-                while done < len {
-                    let [x, y] = advance(
-                        [0, 1].map(|input| start[input].wrapping_add(offsets[input])),
-                        strides,
-                        done,
-                    );
-                    let len = longest.min(len - done);
+        let (mut buffers, size, item) =
+            ([const { [Buffer::EMPTY; 2] }; 2], reading.input.size(), reading.items.size());
+        let inputs = [0, usize::from(both)];
+        let piece = |starts: [usize; 2], strides: [isize; 2], len: usize, lines, indices| Piece {
+            starts: inputs.map(|input| starts[input]),
+            strides: inputs.map(|input| strides[input]),
+            bytes: len * item,
+            lines,
+            indices,
+            borrow: PhantomData,
+        };
+        // Copies are made of as many slices at once as fit.
+        let mut copy = |visit: &mut dyn FnMut(&Piece),
+                        start: [usize; 2],
+                        axes: &dyn Fn(usize) -> Walk<1>,
+                        chunk: Range<usize>,
+                        indices| {
+            let (len, whole) = (chunk.len(), axes(0).len());
+            let together = if len == whole { BUFFERED / len } else { 1 };
+            for first in (0..count).step_by(together) {
+                let (slices, mut starts) = (first..count.min(first + together), [0; 2]);
+                for (input, [raw, wide]) in
+                    buffers.iter_mut().enumerate().take(1 + usize::from(both))
+                {
+                    let mut walk =
+                        Walk { start: [advance(start, strides, first)[input]], ..axes(input) };
+                    walk.outer.push(Axis { size: slices.len(), strides: [strides[input]] });
+                    let all = chunk.start..chunk.end + (slices.len() - 1) * whole;
                     // SAFETY: as the caller promises.
-                    let first = unsafe { reading.run(x, strides[0], len, &mut own) };
-                    // SAFETY: as the caller promises.
-                    let second = if both {
-                        unsafe { reading.run(y, strides[1], len, &mut other) }
-                    } else {
-                        first
+                    let bytes = unsafe {
+                        match walk.adjacent(size, all.clone()) {
+                            Some(address) => memory::bytes(address, all.len() * size),
+                            None => raw.gather(&walk, size, all),
+                        }
                     };
-                    visit(Piece { items: [first, second], indices: [y as u64, strides[1] as u64] });
-                    done += len;
+                    starts[input] = reading.widen(bytes, wide).as_ptr().expose_provenance();
                 }
-            });
+                visit(&piece(starts, [(len * item) as isize; 2], len, slices, indices));
+            }
+        };
+        if !by_runs {
+            for first in positions.clone().step_by(longest) {
+                copy(
+                    visit,
+                    start,
+                    &|input| reduced.of(input),
+                    first..positions.end.min(first + longest),
+                    [0; 2],
+                );
+            }
+            return;
         }
-        let walks = [0, 1].map(|input| Walk { start: [start[input]], ..reduced.of(input) });
-        for first in positions.clone().step_by(longest) {
-            let chunk = first..positions.end.min(first + longest);
-            let ([raw, wide], size) = (&mut own, reading.input.size());
-            // SAFETY: as the caller promises.
-            let first = reading.widen(unsafe { raw.gather(&walks[0], size, chunk.clone()) }, wide);
-            let [raw, wide] = &mut other;
-            // SAFETY: as the caller promises.
-            let second = if both {
-                reading.widen(unsafe { raw.gather(&walks[1], size, chunk) }, wide)
-            } else {
-                first
-            };
-            visit(Piece { items: [first, second], indices: [0; 2] });
-        }
+        let steps = reduced.inner.strides;
+        reduced.for_each_run(positions, |offsets, run| {
+            let mut done = 0;
+            while done < run {
+                let start = advance(
+                    [0, 1].map(|input| start[input].wrapping_add(offsets[input])),
+                    steps,
+                    done,
+                );
+                let (len, indices) = (longest.min(run - done), [start[1] as u64, steps[1] as u64]);
+                if inputs.iter().any(|&input| reading.copies(steps[input])) {
+                    copy(visit, start, &|input| line(0, steps[input], len), 0..len, indices);
+                } else {
+                    visit(&piece(start, strides, len, 0..count, indices));
+                }
+                done += len;
+            }
+        });
     }
+}
+
+fn line(address: usize, stride: isize, len: usize) -> Walk<1> {
+    Walk { start: [address], inner: Axis { size: len, strides: [stride] }, outer: PerAxis::new() }
 }
 
 /// Writes the low `size` bytes of each of `codes`, `stride` bytes apart.
@@ -196,13 +268,18 @@ pub unsafe fn store_all(
     codes: impl Iterator<Item = u64>,
 ) {
     with_word!(size, W => {
-        let size = size_of::<W>();
-        // SAFETY: as the caller promises. A constant stride makes a SIMD loop.
-        let store = |stride: isize, (index, code): (usize, u64)| unsafe { memory::store(advance([address], [stride], index)[0], size, code) };
-        if stride == size as isize {
-            codes.enumerate().for_each(|item| store(size as isize, item));
+        let (first, size) = (std::ptr::with_exposed_provenance_mut::<W>(address), size_of::<W>() as isize);
+        // A constant stride makes a SIMD loop.
+        if stride == size {
+            for (index, code) in codes.enumerate() {
+                // SAFETY: as the caller promises.
+                unsafe { first.add(index).write_unaligned(code as W) };
+            }
         } else {
-            codes.enumerate().for_each(|item| store(stride, item));
+            for (index, code) in codes.enumerate() {
+                // SAFETY: as the caller promises.
+                unsafe { first.byte_offset(index as isize * stride).write_unaligned(code as W) };
+            }
         }
     });
 }

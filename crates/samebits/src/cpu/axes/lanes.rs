@@ -1,15 +1,20 @@
 //! The SIMD loops of a tile. They are written for one lane, and the compiler widens them.
 
 use bytemuck::Pod;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 use samebits_core::Word;
 
 use super::fetch::{BUFFERED, Piece};
+use crate::cpu::memory::{CACHE_LINE, prefetch};
 
 /// The most slices in a tile.
 pub const WIDTH: usize = BUFFERED;
 /// The positions that are added for each load and store of the states.
-pub const ROWS: usize = 4;
+pub const LINES: usize = 4;
+
+/// Lines that reach over this many bytes are unlikely to be in a near cache.
+const FAR_BYTES: usize = 1 << 20;
+const PART_BYTES: usize = 512;
 
 /// What is known of each slice of a tile: each word of the states has a row. A row's spare cache
 /// line keeps them from sharing their places in the cache.
@@ -66,8 +71,8 @@ pub trait SliceFold: Copy + Sync {
 
     fn merge(a: [Self::Lane; 4], b: [Self::Lane; 4]) -> [Self::Lane; 4];
 
-    /// Takes in adjacent elements. `anchor` is the item of the first in the slice.
-    fn add_piece(&self, state: [Self::Lane; 4], piece: Piece, anchor: u64) -> [Self::Lane; 4];
+    /// Adds each slice of `piece` to its state. `anchors` has the item of each one's first element.
+    fn add_piece<S: Simd>(&self, simd: S, states: &mut States, piece: &Piece, anchors: &[u8]);
 
     /// Notes that no addition was rounded on the way to `states`.
     fn note_unrounded(&self, _states: &mut States, _width: usize) {}
@@ -78,22 +83,23 @@ pub trait SliceFold: Copy + Sync {
     unsafe fn finish(&self, level: Level, states: &States, outputs: Outputs);
 }
 
-/// One position of every slice in a tile.
-#[derive(Clone, Copy, Default)]
-pub struct Row<'a> {
-    pub items: &'a [u8],
-    /// The items of factors or anchors.
-    pub companions: &'a [u8],
-    pub index: u64,
-}
-
 /// A [`SliceFold`] without its types, so that the code around the loops exists once.
 pub trait Loops: Sync {
     fn companion(&self) -> Companion;
     fn rounds(&self) -> bool;
     fn start(&self, states: &mut States, width: usize);
-    fn add_rows(&self, level: Level, states: &mut States, width: usize, rows: &[Row]);
-    fn add_piece(&self, level: Level, states: &mut States, slice: usize, piece: Piece, anchor: u64);
+    /// Adds each line of `piece` to all states. `indices` are those of line 0 and the step to the next.
+    fn add_positions(
+        &self,
+        level: Level,
+        states: &mut States,
+        piece: &Piece,
+        anchors: &[u8],
+        indices: [u64; 2],
+    );
+    /// Merges `groups` groups of `width` states into the first.
+    fn fold(&self, level: Level, states: &mut States, width: usize, groups: usize);
+    fn add_piece(&self, level: Level, states: &mut States, piece: &Piece, anchors: &[u8]);
     fn merge(&self, level: Level, states: &mut States, others: &States, width: usize);
     fn note_unrounded(&self, states: &mut States, width: usize);
     /// # Safety
@@ -113,7 +119,8 @@ pub unsafe fn item<W: Word>(items: &[u8], index: usize) -> W {
     unsafe { items.as_ptr().cast::<W>().add(index).read_unaligned() }
 }
 
-/// Replaces the state of each slice. The rows come apart, so that the compiler knows that they are.
+/// Replaces the state of each slice. The rows come apart, so that the compiler knows that they are,
+/// and nothing in the loop is checked, which would leave its end to scalar code.
 #[inline(always)]
 fn update<F: SliceFold>(
     first: &mut [F::Lane],
@@ -122,60 +129,105 @@ fn update<F: SliceFold>(
     fourth: &mut [F::Lane],
     next: impl Fn([F::Lane; 4], usize) -> [F::Lane; 4],
 ) {
-    let width = first.len();
-    let mut rows = [first, &mut second[..width], &mut third[..width], &mut fourth[..width]];
+    let (width, rows) = (first.len(), [first, second, third, fourth]);
+    assert!(rows.iter().all(|row| row.len() == width));
     for slice in 0..width {
-        let state = next(
-            std::array::from_fn(
-                |word| if word < F::WORDS { rows[word][slice] } else { F::START[word] },
-            ),
-            slice,
-        );
-        for (row, word) in rows.iter_mut().zip(state).take(F::WORDS) {
-            row[slice] = word;
+        // SAFETY: the lengths were just checked.
+        unsafe {
+            let state = next(state_at(rows.each_ref().map(|row| &**row), slice), slice);
+            for word in 0..F::WORDS {
+                *rows[word].get_unchecked_mut(slice) = state[word];
+            }
         }
     }
 }
 
+/// The state of `slice`.
+///
+/// # Safety
+///
+/// Each row must have it.
 #[inline(always)]
-fn add_rows<F: SliceFold, const COUNT: usize>(
-    fold: F,
-    states: &mut States,
-    width: usize,
-    rows: [Row; COUNT],
+pub unsafe fn state_at<L: Copy>(rows: [&[L]; 4], slice: usize) -> [L; 4] {
+    // SAFETY: as the caller promises.
+    std::array::from_fn(
+        #[inline(always)]
+        |word| unsafe { *rows[word].get_unchecked(slice) },
+    )
+}
+
+#[inline(always)]
+fn merge_rows<F: SliceFold>(
+    [first, second, third, fourth]: [&mut [F::Lane]; 4],
+    others: [&[F::Lane]; 4],
 ) {
-    let has_items = matches!(F::COMPANION, Companion::Factor | Companion::Anchor);
-    let bytes = width * F::Item::BYTES;
-    assert!(
-        rows.iter()
-            .all(|row| row.items.len() == bytes && (!has_items || row.companions.len() == bytes))
-    );
-    let [first, second, third, fourth] = states.rows_mut(width);
+    assert!(others.iter().all(|row| row.len() == first.len()));
+    // SAFETY: the lengths were just checked.
     update::<F>(
         first,
         second,
         third,
         fourth,
         #[inline(always)]
-        |mut state, slice| {
-            for row in rows {
-                let companions = if F::COMPANION == Companion::Anchor {
-                    rows[0].companions
-                } else {
-                    row.companions
-                };
-                // SAFETY: the lengths were checked above.
-                let companion = if has_items {
-                    unsafe { item::<F::Item>(companions, slice) }.extend()
-                } else {
-                    row.index
-                };
-                // SAFETY: as above.
-                state = fold.add(state, unsafe { item(row.items, slice) }, companion);
-            }
-            state
-        },
+        |state, slice| F::merge(state, unsafe { state_at(others, slice) }),
     );
+}
+
+/// Adds `COUNT` lines from `line` on.
+#[inline(always)]
+fn add_lines<F: SliceFold, const COUNT: usize>(
+    fold: F,
+    states: &mut States,
+    piece: &Piece,
+    line: usize,
+    anchors: &[u8],
+    [origin, step]: [u64; 2],
+) {
+    let (lines, width) = (piece.several::<COUNT>(line, COUNT), piece.bytes / F::Item::BYTES);
+    assert!(F::COMPANION != Companion::Anchor || anchors.len() >= piece.bytes);
+    // Lines that lie apart are asked for bit by bit, so that that overlaps the work.
+    let stride = piece.stride().unsigned_abs();
+    let prefetches =
+        COUNT > 1 && stride > piece.bytes && stride.saturating_mul(piece.lines.len()) >= FAR_BYTES;
+    let part = if prefetches { PART_BYTES / F::Item::BYTES } else { WIDTH };
+    let mut start = 0;
+    while start < width {
+        if prefetches {
+            for [items, _] in lines {
+                let ahead = items
+                    .as_ptr()
+                    .wrapping_offset(piece.stride().wrapping_mul(COUNT as isize))
+                    .wrapping_add(start * F::Item::BYTES);
+                (0..PART_BYTES / CACHE_LINE)
+                    .for_each(|number| prefetch(ahead.wrapping_add(number * CACHE_LINE)));
+            }
+        }
+        let [first, second, third, fourth] = states.rows_mut(width.min(start + part)).map(
+            #[inline(always)]
+            |row| &mut row[start..],
+        );
+        update::<F>(
+            first,
+            second,
+            third,
+            fourth,
+            #[inline(always)]
+            |mut state, slice| {
+                for (number, [items, factors]) in lines.into_iter().enumerate() {
+                    // SAFETY: the lines and the anchors have `width` items.
+                    let load = |items| unsafe { item::<F::Item>(items, start + slice) };
+                    let companion = match F::COMPANION {
+                        Companion::Factor => load(factors).extend(),
+                        Companion::Anchor => load(anchors).extend(),
+                        _ => origin.wrapping_add(step.wrapping_mul((line + number) as u64)),
+                    };
+                    state = fold.add(state, load(items), companion);
+                }
+                state
+            },
+        );
+        start += part;
+    }
 }
 
 impl<F: SliceFold> Loops for F {
@@ -196,39 +248,41 @@ impl<F: SliceFold> Loops for F {
             .for_each(|(row, word)| row.fill(word));
     }
 
-    fn add_rows(&self, level: Level, states: &mut States, width: usize, rows: &[Row]) {
-        dispatch!(level, _ => match <[Row; ROWS]>::try_from(rows) {
-            Ok(rows) => add_rows(*self, states, width, rows),
-            Err(_) => {
-                for &row in rows {
-                    add_rows(*self, states, width, [row]);
-                }
+    fn add_positions(
+        &self,
+        level: Level,
+        states: &mut States,
+        piece: &Piece,
+        anchors: &[u8],
+        indices: [u64; 2],
+    ) {
+        dispatch!(level, _ => {
+            let mut line = piece.lines.start;
+            while line + LINES <= piece.lines.end {
+                add_lines::<F, LINES>(*self, states, piece, line, anchors, indices);
+                line += LINES;
+            }
+            for line in line..piece.lines.end {
+                add_lines::<F, 1>(*self, states, piece, line, anchors, indices);
             }
         });
     }
 
-    fn add_piece(
-        &self,
-        level: Level,
-        states: &mut States,
-        slice: usize,
-        piece: Piece,
-        anchor: u64,
-    ) {
-        let rows = states.rows_mut::<F::Lane>(slice + 1);
-        let state =
-            std::array::from_fn(
-                |word| if word < F::WORDS { rows[word][slice] } else { F::START[word] },
-            );
-        let state = dispatch!(level, _ => SliceFold::add_piece(self, state, piece, anchor));
-        rows.into_iter().zip(state).take(F::WORDS).for_each(|(row, word)| row[slice] = word);
+    fn fold(&self, level: Level, states: &mut States, width: usize, mut groups: usize) {
+        dispatch!(level, _ => while groups > 1 {
+            let (kept, merged) = (groups.div_ceil(2), groups / 2);
+            let [a, b, c, d] = states.rows_mut::<F::Lane>(groups * width).map(|row| row.split_at_mut(kept * width));
+            merge_rows::<F>([a.0, b.0, c.0, d.0].map(|row| &mut row[..merged * width]), [a.1, b.1, c.1, d.1]);
+            groups = kept;
+        });
+    }
+
+    fn add_piece(&self, level: Level, states: &mut States, piece: &Piece, anchors: &[u8]) {
+        dispatch!(level, simd => SliceFold::add_piece(self, simd, states, piece, anchors));
     }
 
     fn merge(&self, level: Level, states: &mut States, others: &States, width: usize) {
-        dispatch!(level, _ => {
-            let ([first, second, third, fourth], others) = (states.rows_mut(width), others.rows::<F::Lane>(width));
-            update::<F>(first, second, third, fourth, #[inline(always)] |state, slice| F::merge(state, others.map(|row| row[slice])));
-        });
+        dispatch!(level, _ => merge_rows::<F>(states.rows_mut(width), others.rows(width)));
     }
 
     fn note_unrounded(&self, states: &mut States, width: usize) {

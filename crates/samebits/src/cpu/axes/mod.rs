@@ -7,7 +7,9 @@ mod best;
 mod exact;
 mod fetch;
 mod lanes;
+mod rows;
 mod statistic;
+mod tallies;
 mod tiles;
 mod wrapping;
 
@@ -25,8 +27,14 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan) {
     // SAFETY: as the caller promises.
     unsafe {
         match plan.task {
+            Task::Best { ranking, initial } if ranking.is_irregular() => {
+                tiles::run(cpu, plan, raw, &best::Best::<u8, true>::new(ranking, initial))
+            }
             Task::Best { ranking, initial } => {
                 with_word!(size, W => tiles::run(cpu, plan, raw, &best::Best::<W>::new(ranking, initial)))
+            }
+            Task::BestIndex { ranking } if ranking.is_irregular() => {
+                tiles::run(cpu, plan, raw, &best::BestIndex::<u8, true>::new(ranking))
             }
             Task::BestIndex { ranking } => {
                 with_word!(size, W => tiles::run(cpu, plan, raw, &best::BestIndex::<W>::new(ranking)))

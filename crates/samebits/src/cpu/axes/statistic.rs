@@ -2,68 +2,27 @@
 
 use std::marker::PhantomData;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 use samebits_core::Word;
 use samebits_core::statistic::{
-    CountingNan, Estimator, FineMoments, FineProducts, FineSum, FloatUnit, Formula, Interval,
+    Adding, CountingNan, Estimator, FineDrifting, FineMoments, FineSum, Formula, Interval,
     RoughMoments, Tally, TallyState, Terms,
 };
 use samebits_kernels::launch::axes::Sink;
 
 use super::exact;
 use super::fetch::{Piece, Reading, store_all};
-use super::lanes::{Companion, Outputs, SliceFold, States, WIDTH, item};
+use super::lanes::{Companion, Outputs, SliceFold, States, WIDTH, state_at};
+use super::rows::{self, value};
+use super::tallies::{CpuTally, Drifting, Fpu};
 use super::tiles::{self, Tiles};
 use crate::DType;
 use crate::cpu::{Cpu, records};
 use crate::reduce::{AxesPlan, Precision};
 use crate::walk::advance;
 
-pub struct Fpu;
-
-impl FloatUnit for Fpu {
-    #[inline(always)]
-    fn fma(a: f64, b: f64, c: f64) -> f64 {
-        a.mul_add(b, c)
-    }
-
-    #[inline(always)]
-    fn sqrt(a: f64) -> f64 {
-        a.sqrt()
-    }
-}
-
-/// A rough tally that keeps a sum, and the total magnitude of its partial sums.
-struct Drifting<const PRODUCTS: bool>;
-
-impl<const PRODUCTS: bool> Tally for Drifting<PRODUCTS> {
-    const TERMS: Terms = if PRODUCTS { Terms::Products } else { Terms::Values };
-    const WORDS: usize = 2;
-    const START: TallyState = [-0.0, 0.0, 0.0, 0.0];
-
-    #[inline(always)]
-    fn add([sum, drift, ..]: TallyState, x: f64, y: f64) -> TallyState {
-        let sum = sum + if PRODUCTS { x * y } else { x };
-        [sum, drift + sum.abs(), 0.0, 0.0]
-    }
-
-    #[inline(always)]
-    fn merge(a: TallyState, b: TallyState) -> TallyState {
-        let sum = a[0] + b[0];
-        [sum, a[1] + b[1] + sum.abs(), 0.0, 0.0]
-    }
-
-    #[inline(always)]
-    fn result([sum, drift, ..]: TallyState, estimator: &Estimator, terms: f64) -> Interval {
-        estimator.of_rough::<Fpu>(Self::TERMS, Interval::of_rounded_sum(sum, drift), terms)
-    }
-
-    #[inline(always)]
-    fn unrounded([sum, _, nans, _]: TallyState) -> TallyState {
-        [sum, 0.0, nans, 0.0]
-    }
-}
-
+/// Sums of this many elements seldom tie.
+const FEW_TIES: u64 = 96;
 /// From this length on, a row's plain sum is quickest in integers, for a rough and a fine tally.
 const LONG_ROWS: [usize; 2] = [1 << 14, 1 << 11];
 
@@ -75,7 +34,7 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, formula: &Formula, precision: Preci
     let has_long_rows =
         run.strides[0] == input.size() as isize && run.size >= LONG_ROWS[usize::from(is_fine)];
     if formula.terms == Terms::Values && !formula.skips_nan && has_long_rows {
-        let tiles = Tiles::new(plan);
+        let tiles = Tiles::new(plan, Reading::raw(cpu, input), false);
         return tiles.for_each(cpu, plan, |cpu, start, width| {
             // SAFETY: as the caller promises, and only this call has the tile.
             unsafe {
@@ -98,7 +57,7 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, formula: &Formula, precision: Preci
         &Estimator::new(formula, tiles::depth(plan)),
     );
     macro_rules! run {
-        ($tally:ty, $narrower:ty, $wider:ty) => {
+        ($tally:ty, $narrower:ty, $wider:ty $(, $squares:literal)?) => {
             // SAFETY: as the caller promises, and the items are of that width.
             unsafe {
                 if items.size() == size_of::<$narrower>() {
@@ -106,14 +65,14 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, formula: &Formula, precision: Preci
                         cpu,
                         plan,
                         reading,
-                        &Tallied::<$tally, $narrower> { estimator, sink, types: PhantomData },
+                        &Tallied::<$tally, $narrower $(, $squares)?> { estimator, sink, types: PhantomData },
                     )
                 } else {
                     tiles::run(
                         cpu,
                         plan,
                         reading,
-                        &Tallied::<$tally, $wider> { estimator, sink, types: PhantomData },
+                        &Tallied::<$tally, $wider $(, $squares)?> { estimator, sink, types: PhantomData },
                     )
                 }
             }
@@ -124,47 +83,45 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, formula: &Formula, precision: Preci
             run!(CountingNan<Drifting<false>>, u16, u32)
         }
         (Precision::Rough, Terms::Values) => run!(Drifting<false>, u16, u32),
+        (Precision::Rough, Terms::Products) if plan.has_one_input() => {
+            run!(Drifting<true>, u16, u32, true)
+        }
         (Precision::Rough, Terms::Products) => run!(Drifting<true>, u16, u32),
-        (Precision::Rough, Terms::Deviations) => run!(RoughMoments<Fpu>, u16, u32),
-        (Precision::Fine, Terms::Values) => run!(CountingNan<FineSum<Fpu>>, u32, u64),
-        (Precision::Fine, Terms::Products) => run!(CountingNan<FineProducts<Fpu>>, u32, u64),
-        (Precision::Fine, Terms::Deviations) => run!(FineMoments<Fpu>, u32, u64),
+        (Precision::Rough, Terms::Deviations) => run!(RoughMoments, u16, u32),
+        (Precision::Fine, Terms::Values) if formula.skips_nan => {
+            run!(CountingNan<FineSum>, u32, u64)
+        }
+        (Precision::Fine, Terms::Values) if sink == Sink::Record || formula.count < FEW_TIES => {
+            run!(FineSum, u32, u64)
+        }
+        (Precision::Fine, Terms::Values) => run!(FineDrifting<false>, u32, u64),
+        (Precision::Fine, Terms::Products) => run!(FineDrifting<true>, u32, u64),
+        (Precision::Fine, Terms::Deviations) => run!(FineMoments, u32, u64),
     }
 }
 
-/// Feeds the tally `T` the bits of `bf16`, `f32` or `f64`.
-struct Tallied<'a, T, W> {
+/// Feeds the tally `T` the bits of `bf16`, `f32` or `f64`. With `SQUARES`, each is its own factor.
+struct Tallied<'a, T, W, const SQUARES: bool = false> {
     estimator: &'a Estimator,
     sink: Sink,
     types: PhantomData<fn(T, W)>,
 }
 
-impl<T, W> Clone for Tallied<'_, T, W> {
+impl<T, W, const SQUARES: bool> Clone for Tallied<'_, T, W, SQUARES> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T, W> Copy for Tallied<'_, T, W> {}
+impl<T, W, const SQUARES: bool> Copy for Tallied<'_, T, W, SQUARES> {}
 
-#[inline(always)]
-fn value<W: Word>(bits: W) -> f64 {
-    match W::BITS {
-        64 => f64::from_bits(bits.extend()),
-        _ => f32::from_bits((bits.extend() as u32) << (32 - W::BITS.min(32))).into(),
-    }
-}
-
-/// The lanes that a row is spread over.
-const LANES: usize = 16;
-
-impl<T: Tally, W: Word> SliceFold for Tallied<'_, T, W> {
+impl<T: CpuTally, W: Word, const SQUARES: bool> SliceFold for Tallied<'_, T, W, SQUARES> {
     type Item = W;
     type Lane = f64;
     const COMPANION: Companion = match T::TERMS {
-        Terms::Values => Companion::Nothing,
-        Terms::Products => Companion::Factor,
+        Terms::Products if !SQUARES => Companion::Factor,
         Terms::Deviations => Companion::Anchor,
+        _ => Companion::Nothing,
     };
     const WORDS: usize = T::WORDS;
     const START: TallyState = T::START;
@@ -172,69 +129,22 @@ impl<T: Tally, W: Word> SliceFold for Tallied<'_, T, W> {
 
     #[inline(always)]
     fn add(&self, state: TallyState, x: W, companion: u64) -> TallyState {
-        T::add(state, value(x), value(W::truncate(companion)))
+        <T::In<Fpu>>::add(state, value(x), value(if SQUARES { x } else { W::truncate(companion) }))
     }
 
     #[inline(always)]
     fn merge(a: TallyState, b: TallyState) -> TallyState {
-        T::merge(a, b)
+        <T::In<Fpu>>::merge(a, b)
     }
 
     #[inline(always)]
-    fn add_piece(
-        &self,
-        state: TallyState,
-        Piece { items: [x, y], .. }: Piece,
-        anchor: u64,
-    ) -> TallyState {
-        let (len, anchor) = (x.len() / W::BYTES, value(W::truncate(anchor)));
-        assert!(y.len() == x.len());
-        // SAFETY: every index that is passed is below `len`.
-        let terms = |index: usize| unsafe {
-            [
-                value(item::<W>(x, index)),
-                if T::TERMS == Terms::Products { value(item::<W>(y, index)) } else { anchor },
-            ]
-        };
-        let mut lanes = T::START.map(|word| [word; LANES]);
-        let get = |lanes: &[[f64; LANES]; 4], lane: usize| {
-            std::array::from_fn(|word| if word < T::WORDS { lanes[word][lane] } else { 0.0 })
-        };
-        let set = |lanes: &mut [[f64; LANES]; 4], lane: usize, state: TallyState| {
-            (0..T::WORDS).for_each(|word| lanes[word][lane] = state[word])
-        };
-        for first in (0..len / LANES).map(|group| group * LANES) {
-            for lane in 0..LANES {
-                let [x, y] = terms(first + lane);
-                let added = T::add(get(&lanes, lane), x, y);
-                set(&mut lanes, lane, added);
-            }
-        }
-        let first = len / LANES * LANES;
-        if first < len {
-            // These terms change no sum.
-            let idle = if T::TERMS == Terms::Deviations { [anchor; 2] } else { [-0.0, 0.0] };
-            for lane in 0..LANES {
-                let [x, y] = if first + lane < len { terms(first + lane) } else { idle };
-                let added = T::add(get(&lanes, lane), x, y);
-                set(&mut lanes, lane, added);
-            }
-        }
-        for half in [8, 4, 2, 1] {
-            for lane in 0..half {
-                let merged = T::merge(get(&lanes, lane), get(&lanes, lane + half));
-                set(&mut lanes, lane, merged);
-            }
-        }
-        T::merge(state, get(&lanes, 0))
+    fn add_piece<S: Simd>(&self, simd: S, states: &mut States, piece: &Piece, anchors: &[u8]) {
+        rows::add::<S, T, W, SQUARES>(simd, states, piece, anchors);
     }
 
     fn note_unrounded(&self, states: &mut States, width: usize) {
-        let changes = T::unrounded([1.0; 4]);
-        for (row, word) in states.rows_mut(width).into_iter().zip(changes).take(T::WORDS) {
-            if word != 1.0 {
-                row.fill(word);
-            }
+        if let Some(drift) = T::DRIFT {
+            states.rows_mut(width)[drift].fill(0.0);
         }
     }
 
@@ -262,15 +172,21 @@ unsafe fn finish<T: Tally>(
             let mut record = unsafe {
                 records::at(advance([outputs.address], [outputs.stride], slice)[0], formula.input)
             };
-            !record.deposit(formula, rows.map(|row| row[slice]))
+            !record.deposit(
+                formula,
+                std::array::from_fn(|word| if word < T::WORDS { rows[word][slice] } else { 0.0 }),
+            )
         }));
     }
     let mut ends = [[const { std::mem::MaybeUninit::uninit() }; WIDTH]; 2];
     let [lower, upper] = &mut ends;
     let (lower, upper) = (&mut lower[..outputs.width], &mut upper[..outputs.width]);
     dispatch!(level, _ => estimator.specialize(T::TERMS, #[inline(always)] |estimator| {
+        // A copy is known not to change as the ends are written.
+        let rows = rows;
         for (slice, (lower, upper)) in lower.iter_mut().zip(upper.iter_mut()).enumerate() {
-            let result = T::result(rows.map(|row| row[slice]), &estimator, estimator.terms());
+            // SAFETY: the rows are as long as the ends.
+            let result = T::result::<Fpu>(unsafe { state_at(rows, slice) }, &estimator, estimator.terms());
             lower.write(result.lower);
             upper.write(result.upper);
         }

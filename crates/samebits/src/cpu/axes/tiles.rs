@@ -5,14 +5,17 @@ use std::ops::Range;
 
 use super::exact;
 use super::fetch::{BUFFERED, Cutter, Reading, SHORT_RUN};
-use super::lanes::{Companion, Loops, Outputs, ROWS, Row, States, WIDTH};
-use crate::cpu::memory::{self, Buffer};
+use super::lanes::{Companion, LINES, Loops, Outputs, States, WIDTH};
+use crate::cpu::memory::Buffer;
 use crate::cpu::{Cpu, float_environment, pieces};
+use crate::layout::PerAxis;
 use crate::reduce::AxesPlan;
-use crate::walk::{Walk, advance};
+use crate::walk::{Axis, Walk, advance};
 
 /// Fewer neighbouring slices than this leave most SIMD lanes idle.
-const NARROW: usize = 8;
+const NARROW: usize = 16;
+/// Likewise fewer elements in a slice.
+const SHORT_SLICE: usize = 8;
 /// The bytes of a tile of rows. Short ones are read once for each position, so they must stay in
 /// the first cache.
 const TILE_BYTES: usize = 16 << 10;
@@ -32,6 +35,8 @@ pub struct Tiles {
     /// Tiles run along the inner axis.
     pub kept: Walk<3>,
     pub width: usize,
+    /// The most lanes in a line.
+    widest: usize,
     /// Whether tiles that are neighbours on the outer axes come one after the other.
     outer_first: bool,
     /// Whether each lane takes a slice.
@@ -39,26 +44,36 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    pub fn new(plan: &AxesPlan) -> Self {
-        let (mut kept, len, mut outer_first) = (plan.kept.clone(), plan.reduced.len(), false);
-        let has_columns = plan.has_columns() && kept.inner.size >= NARROW;
-        let is_short = len < SHORT_RUN;
+    pub fn new(plan: &AxesPlan, reading: Reading, has_indices: bool) -> Self {
+        let (mut kept, run, len, size) =
+            (plan.kept.clone(), plan.reduced.inner, plan.reduced.len(), plan.input.size());
+        let is_short =
+            len < SHORT_SLICE || (run.size < SHORT_RUN && run.size < len && len < 2 * SHORT_RUN);
+        let mut outer_first = false;
         if kept.inner.size < NARROW
-            && is_short
+            && len < 4 * SHORT_RUN
             && let Some(long) = kept.outer.iter_mut().find(|axis| axis.size >= NARROW)
         {
             std::mem::swap(long, &mut kept.inner);
             outer_first = true;
         }
-        let by_lanes = has_columns || (is_short && kept.inner.size >= NARROW.min(len));
-        let stride = kept.inner.strides[0].unsigned_abs().max(plan.input.size());
-        let width = match by_lanes {
-            true if stride == plan.input.size() => WIDTH,
-            true => (TILE_BYTES / stride / 16 * 16).clamp(64, WIDTH),
-            false if plan.has_columns() => NARROW,
-            false => (4 * TILE_BYTES / len.saturating_mul(plan.input.size())).clamp(1, WIDTH),
+        let stride = kept.inner.strides[0];
+        let fills_lanes = match stride.checked_mul(kept.inner.size as isize) == Some(run.strides[0])
+            && !has_indices
+        {
+            true => kept.inner.size * run.size >= 16 * NARROW || kept.inner.size >= NARROW,
+            false => kept.inner.size >= NARROW && (!outer_first || len < SHORT_RUN),
         };
-        Self { kept, width, outer_first, by_lanes }
+        let by_lanes =
+            (plan.has_columns() && fills_lanes) || (is_short && kept.inner.size >= len.min(NARROW));
+        let widest = if reading.copies(stride) { WIDTH / LINES } else { WIDTH };
+        let width = match by_lanes {
+            true if stride.unsigned_abs() <= size => widest,
+            true => (TILE_BYTES / stride.unsigned_abs() / 16 * 16).clamp(64, widest),
+            false if plan.has_columns() => NARROW * if outer_first { 4 } else { 1 },
+            false => (16 * TILE_BYTES / len.saturating_mul(size)).clamp(1, WIDTH),
+        };
+        Self { kept, width, widest, outer_first, by_lanes }
     }
 
     pub fn len(&self) -> usize {
@@ -118,7 +133,8 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, reading: Reading, loops: &dyn Loops
         (loops.companion(), if loops.rounds() { ROW_STRETCH } else { usize::MAX });
     let both = companion == Companion::Factor && !plan.has_one_input();
     let cutter = Cutter::new(reading, &plan.reduced, both, companion == Companion::Index, longest);
-    let job = Job { tiles: Tiles::new(plan), cutter, loops };
+    let job =
+        Job { tiles: Tiles::new(plan, reading, companion == Companion::Index), cutter, loops };
     let (strides, len, level) = (job.tiles.kept.inner.strides, plan.reduced.len(), reading.level);
     job.tiles.for_each(cpu, plan, |cpu, start, width| {
         let mut doubts = Vec::new();
@@ -175,9 +191,10 @@ impl Job<'_> {
         if watches {
             float_environment::forget_rounding::<u8>(&[]);
         }
-        loops.start(states, width);
+        let groups = self.groups(width, positions.len());
+        loops.start(states, groups * width);
         let step = match self.tiles.by_lanes {
-            true => COLUMN_STRETCH,
+            true => COLUMN_STRETCH * groups,
             // Slices that share cache lines take turns.
             false if width > 1 => self.cutter.longest.clamp(BUFFERED, ROW_STRETCH),
             false => usize::MAX,
@@ -189,13 +206,16 @@ impl Job<'_> {
                 if !self.tiles.by_lanes {
                     self.read_slices(states, start, width, part);
                 } else if first == positions.start || !loops.rounds() {
-                    self.read_positions(states, start, width, part);
+                    self.read_positions(states, start, width, groups, part);
                 } else {
-                    loops.start(stretch, width);
-                    self.read_positions(stretch, start, width, part);
-                    loops.merge(level, states, stretch, width);
+                    loops.start(stretch, groups * width);
+                    self.read_positions(stretch, start, width, groups, part);
+                    loops.merge(level, states, stretch, groups * width);
                 }
             }
+        }
+        if groups > 1 {
+            loops.fold(level, states, width, groups);
         }
         // The loops were calls that the compiler cannot see into, so their arithmetic is done.
         if watches && !float_environment::has_rounded(0.0) {
@@ -214,27 +234,32 @@ impl Job<'_> {
         width: usize,
         positions: Range<usize>,
     ) {
-        let (reading, mut buffers) = (self.cutter.reading, [Buffer::EMPTY; 2]);
-        let has_anchor = self.loops.companion() == Companion::Anchor;
-        for slice in 0..width {
-            let [x, y, _] = advance(start, self.tiles.kept.inner.strides, slice);
-            // SAFETY: as the caller promises.
-            unsafe {
-                let anchor = match has_anchor {
-                    true => memory::load(
-                        reading
-                            .run(x, reading.input.size() as isize, 1, &mut buffers)
-                            .as_ptr()
-                            .expose_provenance(),
-                        reading.items.size(),
-                    ),
-                    false => 0,
-                };
-                self.cutter.for_each([x, y], positions.clone(), |piece| {
-                    self.loops.add_piece(reading.level, states, slice, piece, anchor)
-                });
-            }
+        let ([x, y, _], [x_stride, y_stride, _], mut buffers) =
+            (start, self.tiles.kept.inner.strides, [Buffer::EMPTY; 2]);
+        // SAFETY: as the caller promises.
+        unsafe {
+            let anchors = self.anchors(x, width, &mut buffers).unwrap_or_default();
+            self.cutter.for_each([x, y], [x_stride, y_stride], width, positions, &mut |piece| {
+                self.loops.add_piece(self.cutter.reading.level, states, piece, anchors);
+            });
         }
+    }
+
+    /// The item of the first element of each slice, if the loops want that.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Job::read`].
+    unsafe fn anchors<'a>(
+        &self,
+        start: usize,
+        width: usize,
+        buffers: &'a mut [Buffer; 2],
+    ) -> Option<&'a [u8]> {
+        let (reading, stride) = (self.cutter.reading, self.tiles.kept.inner.strides[0]);
+        // SAFETY: as the caller promises.
+        (self.loops.companion() == Companion::Anchor)
+            .then(|| unsafe { reading.run(start, stride, width, buffers) })
     }
 
     /// # Safety
@@ -245,41 +270,54 @@ impl Job<'_> {
         states: &mut States,
         start: [usize; 3],
         width: usize,
+        groups: usize,
         positions: Range<usize>,
     ) {
-        let (Cutter { reading, reduced, both, .. }, strides) =
-            (&self.cutter, self.tiles.kept.inner.strides);
-        let (mut buffers, mut anchor_buffers) =
-            ([const { [const { [Buffer::EMPTY; 2] }; 2] }; ROWS], [Buffer::EMPTY; 2]);
-        let anchors = (self.loops.companion() == Companion::Anchor)
+        let (Cutter { reading, reduced, both, .. }, [x_stride, y_stride, _]) =
+            (self.cutter, self.tiles.kept.inner.strides);
+        let (steps, mut buffers, mut repeated) =
+            (reduced.inner.strides, [Buffer::EMPTY; 2], Buffer::EMPTY);
+        // SAFETY: as the caller promises.
+        let anchors = unsafe { self.anchors(start[0], width, &mut buffers) }.unwrap_or_default();
+        let anchors = if groups > 1 { repeated.repeat(anchors, groups) } else { anchors };
+        let mut add = |first: [usize; 2], count: usize, together: usize| {
+            let inner = Axis { size: together * width, strides: [x_stride, y_stride] };
+            let (tile, indices) = (
+                Walk { start: [0; 2], inner, outer: PerAxis::new() },
+                [first[1] as u64, steps[1] as u64],
+            );
             // SAFETY: as the caller promises.
-            .then(|| unsafe { reading.run(start[0], strides[0], width, &mut anchor_buffers) });
-        let mut add = |batch: &[[usize; 2]]| {
-            let mut rows = [Row::default(); ROWS];
-            for ((row, offsets), [own, other]) in rows.iter_mut().zip(batch).zip(&mut buffers) {
-                let [x, y] = [0, 1].map(|input| start[input].wrapping_add(offsets[input]));
-                // SAFETY: as the caller promises.
-                let items = unsafe { reading.run(x, strides[0], width, own) };
-                // SAFETY: as the caller promises.
-                let companions = if *both {
-                    unsafe { reading.run(y, strides[1], width, other) }
-                } else {
-                    anchors.unwrap_or(items)
-                };
-                *row = Row { items, companions, index: y as u64 };
+            unsafe {
+                Cutter::new(reading, &tile, both, false, WIDTH).for_each(
+                    first,
+                    steps.map(|step| step.wrapping_mul(together as isize)),
+                    count,
+                    0..inner.size,
+                    &mut |piece| {
+                        self.loops.add_positions(reading.level, states, piece, anchors, indices);
+                    },
+                );
             }
-            self.loops.add_rows(reading.level, states, width, &rows[..batch.len()]);
         };
-        let (mut batch, mut filled) = ([[0; 2]; ROWS], 0);
-        reduced.for_each_run(positions, |first, len| {
-            for step in 0..len {
-                batch[filled] = advance(first, reduced.inner.strides, step);
-                filled = (filled + 1) % ROWS;
-                if filled == 0 {
-                    add(&batch);
-                }
+        reduced.for_each_run(positions, |offsets, len| {
+            let first = [0, 1].map(|input| start[input].wrapping_add(offsets[input]));
+            let (count, rest) = if groups == 1 { (len, 0) } else { (len / groups, len % groups) };
+            add(first, count, groups);
+            if rest > 0 {
+                add(advance(first, steps, len - rest), 1, rest);
             }
         });
-        add(&batch[..filled]);
+    }
+
+    /// How many of `len` positions one line can span, where each carries on from the one before.
+    fn groups(&self, width: usize, len: usize) -> usize {
+        let (run, strides) = (self.cutter.reduced.inner, self.tiles.kept.inner.strides);
+        let carries_on =
+            |input: usize| strides[input].checked_mul(width as isize) == Some(run.strides[input]);
+        let can_span = self.tiles.by_lanes
+            && self.loops.companion() != Companion::Index
+            && carries_on(0)
+            && (carries_on(1) || !self.cutter.both);
+        if can_span { (self.tiles.widest / 2 / width).min(len.min(run.size) / 8).max(1) } else { 1 }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 use samebits_core::{Word, Wrapping};
 
 use super::fetch::{Piece, store_all};
@@ -37,16 +37,15 @@ impl<W: Word, const PRODUCTS: bool> SliceFold for Wrapped<W, PRODUCTS> {
     }
 
     #[inline(always)]
-    fn add_piece(
-        &self,
-        mut state: [u64; 4],
-        Piece { items: [x, y], .. }: Piece,
-        _: u64,
-    ) -> [u64; 4] {
-        for (code, factor) in words::<W>(x).zip(words::<W>(y)) {
-            state = self.add(state, code, factor.extend());
+    fn add_piece<S: Simd>(&self, _: S, states: &mut States, piece: &Piece, _: &[u8]) {
+        let [totals, ..] = states.rows_mut::<u64>(piece.lines.end);
+        for slice in piece.lines.clone() {
+            let ([x, y], mut state) = (piece.items(slice), [totals[slice]; 4]);
+            for (code, factor) in words::<W>(x).zip(words::<W>(y)) {
+                state = self.add(state, code, factor.extend());
+            }
+            totals[slice] = state[0];
         }
-        state
     }
 
     unsafe fn finish(

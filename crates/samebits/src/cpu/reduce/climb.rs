@@ -3,9 +3,9 @@
 use fearless_simd::prelude::*;
 use samebits_core::Word;
 
-use super::CACHE_LINE;
 use super::ladder::{Ladder, MAX_RUNGS, Span};
 use super::source::Source;
+use crate::cpu::memory::{AHEAD, CACHE_LINE, prefetch};
 
 /// Bounds on the exponent fields of a block.
 pub struct Fields {
@@ -64,7 +64,7 @@ pub fn climb<S: Simd, T: Source, const CAPACITY: usize>(
     let one = S::f64s::splat(simd, std::hint::black_box(1.0));
     for part in [body, last] {
         for group in part.chunks_exact(step) {
-            group.chunks(CACHE_LINE).for_each(prefetch);
+            group.chunks(CACHE_LINE).for_each(|line| prefetch(line.as_ptr().wrapping_add(AHEAD)));
             let mut values = [rests[0]; GROUP];
             let widened = values.chunks_exact_mut(8 / T::Code::BYTES);
             for (raw, values) in group.chunks_exact(S::u8s::LEN).zip(widened) {
@@ -94,16 +94,4 @@ pub fn climb<S: Simd, T: Source, const CAPACITY: usize>(
     let [highest, lowest] =
         T::extremes::<S>(greatest, least).map(|code| (code >> T::FORMAT.mantissa_bits) as i32);
     (((rests[0] + rests[1]) + (rests[2] + rests[3])).reduce_sum(), Fields { highest, lowest })
-}
-
-/// Asks for memory well ahead of `bytes`, which the hardware alone does too late for this loop.
-#[inline(always)]
-fn prefetch(bytes: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch may name any address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(2048).cast());
-    }
-    let _ = bytes;
 }

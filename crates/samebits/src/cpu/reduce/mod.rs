@@ -10,6 +10,7 @@ mod source;
 use fearless_simd::Level;
 use samebits_core::{Encoding, ExactSum};
 
+use super::memory::CACHE_LINE;
 use super::{Cpu, memory, pieces};
 use crate::reduce::{Fold, WholePlan};
 use crate::{Error, Result};
@@ -64,8 +65,6 @@ pub unsafe fn result(cpu: Cpu, plan: &WholePlan) -> Result<u64> {
         }
     })
 }
-
-const CACHE_LINE: usize = 64;
 
 /// Passes all input to `add`, in slices, with a state for each thread.
 ///

@@ -2,7 +2,7 @@
 
 use samebits_core::statistic::Terms;
 use samebits_kernels::launch::axes::{
-    ELEMENTS_AT_ONCE, PACKETS_AT_ONCE, Run, STATE_WORDS, Slices, THREADS, Teams, WIDE,
+    ELEMENTS_AT_ONCE, FastAxes, PACKETS_AT_ONCE, Run, STATE_WORDS, Slices, THREADS, Teams, WIDE,
 };
 use samebits_kernels::launch::reduce::Unit;
 use samebits_kernels::launch::workspace::MAX_TICKETS;
@@ -23,6 +23,7 @@ const LONG_RUN_BYTES: usize = 256;
 
 pub struct Geometry {
     pub slices: Slices,
+    pub fast: FastAxes,
     pub run: Run,
     pub teams: Teams,
     pub blocks: u32,
@@ -36,7 +37,7 @@ pub fn slices(
     plan: &AxesPlan,
     inner: Axis<3>,
     reduced: impl Iterator<Item = Axis<2>>,
-) -> Result<Slices> {
+) -> Result<(Slices, FastAxes)> {
     let kept = [&inner]
         .into_iter()
         .chain(&plan.kept.outer)
@@ -128,7 +129,7 @@ impl Geometry {
             size: inner.size / lanes,
             strides: inner.strides.map(|stride| stride.wrapping_mul(lanes as isize)),
         };
-        let slices = slices(plan, grouped, plan.reduced.outer.iter().copied())?;
+        let (slices, fast) = slices(plan, grouped, plan.reduced.outer.iter().copied())?;
         let run = Run {
             len: fastest.size as u64,
             strides: fastest.strides.map(|stride| stride as i64),
@@ -166,6 +167,7 @@ impl Geometry {
             (run.len.div_ceil(along) + 3 * PACKET_BYTES as u64) * slices.positions.div_ceil(across);
         Ok(Self {
             slices,
+            fast,
             run,
             teams: Teams {
                 size_bits: size.ilog2(),

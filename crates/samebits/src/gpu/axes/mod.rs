@@ -81,7 +81,7 @@ impl<L: Launcher> Call<'_, L> {
         let family = &families[width(plan.input.size())];
         let wide = family.wide.as_ref().filter(|_| geometry::suits_wide(plan));
         let kernel = wide.unwrap_or(&family.single);
-        let Geometry { slices, run, teams, blocks, depth, partial_bytes } =
+        let Geometry { slices, fast, run, teams, blocks, depth, partial_bytes } =
             Geometry::new(plan, wide.is_some(), || launcher.resident_blocks(kernel))?;
 
         let scratch_bytes = partial_bytes + redo.as_ref().map_or(0, Redo::scratch_bytes);
@@ -94,8 +94,16 @@ impl<L: Launcher> Call<'_, L> {
             .map(|redo| redo.launch(launcher, plan, workspace, partials + partial_bytes as u64))
             .transpose()?;
         let doubts = redo.as_ref().map_or_else(Doubts::default, |redo| redo.parameter.doubts);
-        let parameter =
-            Along { operation: operation(depth), run, teams, partials, workspace, doubts, slices };
+        let parameter = Along {
+            operation: operation(depth),
+            run,
+            teams,
+            partials,
+            workspace,
+            doubts,
+            slices,
+            fast,
+        };
         // SAFETY: the slices cover the plan's arrays exactly, and the rest was just provided.
         unsafe {
             launcher.launch(kernel, blocks, &parameter)?;

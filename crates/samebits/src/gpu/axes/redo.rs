@@ -72,6 +72,7 @@ impl Redo {
             range_bits.saturating_sub(u32::BITS.ilog2()).max(range_bits.min(threads.ilog2()));
         let team =
             (formula.count / THREAD_ELEMENTS).clamp(1, workers.into()).next_power_of_two() as u32;
+        let (slices, fast) = geometry::slices(plan, plan.kept.inner, plan.reduced.axes())?;
         let parameter = Exact {
             formula,
             spans,
@@ -81,7 +82,8 @@ impl Redo {
             splits: splits as u32,
             workspace,
             doubts: Doubts { range_bits, part_bits, limbs: scratch, words: self.merged_words() },
-            slices: geometry::slices(plan, plan.kept.inner, plan.reduced.axes())?,
+            slices,
+            fast,
         };
         let kernel = EXACT.with_shared_bytes(Exact::shared_bytes(spans, workers));
         launcher.resident_blocks(&kernel)?;
