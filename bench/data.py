@@ -34,10 +34,22 @@ LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def _cancelling_slices(case: Case, dtype: torch.dtype) -> Tensor:
+    """In each slice, all but two elements are huge and cancel, so no estimate can tell its sum."""
+    values = torch.randn(case.lengths, dtype=dtype, device=case.device)
+    slices = values.movedim(int(case.axis), 0)
+    half = len(slices) // 2 - 1
+    slices[:half] *= 2.0**100
+    slices[-half:] = -slices[:half]
+    return values
+
+
 def make(case: Case) -> Tensor:
     torch.manual_seed(0)
     dtype = getattr(torch, case.dtype)
     exact = torch.float64 if dtype == torch.float64 else torch.float32
+    if case.data == "cancelling_slices":
+        return _cancelling_slices(case, exact).to(dtype)
     values = DATA[case.data](torch.randn(case.size, dtype=exact, device=case.device))
     if not dtype.is_floating_point:
         values *= 20

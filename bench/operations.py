@@ -116,6 +116,7 @@ def _dequantize(format: str) -> Operation:
 # Each reduction's peers in PyTorch and NumPy, which take the array and its axes.
 _REDUCTIONS: dict[str, tuple[Callable[..., Tensor], Callable[..., Any]]] = {
     "sum": (torch.sum, np.sum),
+    "accumulate": (torch.sum, np.sum),
     "nansum": (torch.nansum, np.nansum),
     "mean": (torch.mean, np.mean),
     "min": (torch.amin, np.min),
@@ -138,10 +139,16 @@ def _halves(x: Any) -> tuple[Any, Any]:
     return x[: len(x) // 2], x[len(x) // 2 :]
 
 
+def _accumulate(x: Any, axis: int | None) -> Any:
+    shape = () if axis is None else x.shape[:axis] + x.shape[axis + 1 :]
+    return sb.Accumulator(x.dtype, tuple(shape)).add(x, axis).sum()
+
+
 def _reduction(name: str, axis: int | tuple[int, ...] | None) -> Operation:
     """The check is against PyTorch in float64, so it misses the last bit; the tests have that."""
     in_torch, in_numpy = _REDUCTIONS[name]
-    ours = (lambda x, axis: sb.vecdot(*_halves(x), axis)) if name == "vecdot" else getattr(sb, name)
+    others = {"vecdot": lambda x, axis: sb.vecdot(*_halves(x), axis), "accumulate": _accumulate}
+    ours = others.get(name) or getattr(sb, name)
 
     def is_right(x: Tensor, result: Tensor) -> bool:
         wide = x.double()

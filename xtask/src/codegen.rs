@@ -79,9 +79,12 @@ fn f64_picks_have_no_branch_and_with_f64_sums_need_no_fp64_unit() {
                 "{pick} on {target}"
             );
         }
-        for (name, text) in
-            modules.iter().filter(|(name, _)| name.contains("f64") || name.starts_with("extreme"))
-        {
+        for (name, text) in modules.iter().filter(|(name, _)| {
+            name.contains("f64")
+                || ["extreme", "best", "wrapping", "exact"]
+                    .iter()
+                    .any(|kind| name.starts_with(kind))
+        }) {
             assert_eq!(
                 opcodes(text).into_iter().find(|opcode| opcode.contains(".f64")),
                 None,
@@ -118,10 +121,14 @@ fn no_kernel_flushes_approximates_fuses_or_uses_the_stack() {
             // The sums of `f32` and narrower floats ask for one, to watch for NaN and infinity.
             let may_fuse = ["sum_f32", "sum_f16", "sum_bf16", "sum_narrow"]
                 .contains(&name.trim_end_matches("_strided"));
+            // Tallies ask for them in `f64`, where their errors are bounded.
+            let is_tally = ["rough_", "fine_", "float_"].iter().any(|kind| name.starts_with(kind));
             let opcodes = opcodes(&text);
             assert!(opcodes.contains(&"ret"), "{name} on {target} was not understood");
             for opcode in opcodes {
-                let fuses = unrounded.is_match(opcode) || (opcode.starts_with("fma") && !may_fuse);
+                let fuses = unrounded.is_match(opcode)
+                    || (opcode.starts_with("fma")
+                        && !if opcode.ends_with(".f64") { is_tally } else { may_fuse });
                 assert!(
                     !fuses && !opcode.contains(".ftz") && !opcode.contains(".approx"),
                     "{name} on {target} has {opcode}"

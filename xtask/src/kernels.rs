@@ -15,8 +15,12 @@ use crate::root;
 const RUSTC_VERSION: &str = "1.95.0";
 pub const TARGETS: [&str; 2] = ["sm_75", "sm_80"];
 const PTX_FOLDER: &str = "crates/samebits/ptx";
+/// The example of a kernel in another crate.
+const EXAMPLE: [&str; 2] = ["--package", "gpu-transform"];
+const EXAMPLE_PTX: &str = "examples/gpu-transform/kernels.ptx";
 /// What the PTX is made from, less the code that only the emulator uses.
-const SOURCES: [&str; 4] = [
+const SOURCES: [&str; 5] = [
+    "examples/gpu-transform/src",
     "crates/samebits-core/src",
     "crates/samebits-kernels/src",
     "xtask/src/kernels.rs",
@@ -72,25 +76,28 @@ fn source_digest() -> Result<String> {
     Ok(digest.finalize().iter().map(|byte| format!("{byte:02x}")).chain(["\n".into()]).collect())
 }
 
-fn compile(shell: &Shell, target: &str) -> Result<Modules> {
+/// The PTX of the package that `selection` names.
+fn compile(target: &str, selection: &[&str]) -> Result<String> {
+    let shell = Shell::new()?;
+    shell.change_dir(root());
     let version = cmd!(shell, "rustc --version").read()?;
     ensure!(
         version.split(' ').nth(1) == Some(RUSTC_VERSION),
         "the kernels are built with rustc {RUSTC_VERSION} and its rust-src, but this is {version}; \
          try `rustup toolchain install {RUSTC_VERSION} -c rust-src` and `cargo +{RUSTC_VERSION} xtask kernels`"
     );
-    let folder = root().join("target/kernels").join(target);
+    let folder = root().join("target/kernels").join(format!("{}-{target}", selection[1]));
     let output = folder.join("kernels.ptx");
     // Without the threshold, loops over register arrays stay rolled and the arrays go to the stack.
     // Other loops stay rolled: most run a few times, and then fetching more code is what costs.
     let flags = format!(
         "-Ctarget-cpu={target} -Ctarget-feature=+ptx78 -Cllvm-args=-unroll-threshold=8000 \
          -Cllvm-args=-unroll-runtime=false -Cllvm-args=-unroll-allow-partial=false \
-         -Zunstable-options -Cpanic=immediate-abort -Awarnings"
+         -Cllvm-args=-inline-threshold=100000 -Zunstable-options -Cpanic=immediate-abort -Awarnings"
     );
     cmd!(
         shell,
-        "cargo rustc --quiet --package samebits-kernels --profile kernels --crate-type staticlib"
+        "cargo rustc --quiet --lib {selection...} --profile kernels --crate-type staticlib"
     )
     .args(["--target", "nvptx64-nvidia-cuda", "-Zbuild-std=core", "--target-dir"])
     .arg(&folder)
@@ -103,18 +110,19 @@ fn compile(shell: &Shell, target: &str) -> Result<Modules> {
     .with_context(|| {
         format!("compiling the kernels for {target} (this needs `rustup component add rust-src`)")
     })?;
-    ptx::split(&fs::read_to_string(output)?)
+    Ok(fs::read_to_string(output)?)
+}
+
+/// It runs on every target, so it is built for the oldest.
+fn compile_example() -> Result<String> {
+    Ok(ptx::join(&ptx::split(&compile(TARGETS[0], &EXAMPLE)?)?))
 }
 
 pub fn compile_all() -> Result<Vec<Modules>> {
     std::thread::scope(|scope| {
-        let builds = TARGETS.map(|target| {
-            scope.spawn(move || {
-                let shell = Shell::new()?;
-                shell.change_dir(root());
-                compile(&shell, target)
-            })
-        });
+        let library = ["--package", "samebits-kernels", "--features", "entries"];
+        let builds =
+            TARGETS.map(|target| scope.spawn(move || ptx::split(&compile(target, &library)?)));
         builds.into_iter().map(|build| build.join().expect("a build does not panic")).collect()
     })
 }
@@ -135,6 +143,7 @@ pub fn write() -> Result<()> {
             fs::write(root().join(path), archive)?;
         }
     }
+    fs::write(root().join(EXAMPLE_PTX), compile_example()?)?;
     Ok(fs::write(digest_path(), digest)?)
 }
 
@@ -145,6 +154,10 @@ pub fn check() -> Result<()> {
             "the embedded PTX for {target} differs from a new build: run `cargo xtask kernels`"
         );
     }
+    ensure!(
+        compile_example()? == fs::read_to_string(root().join(EXAMPLE_PTX))?,
+        "{EXAMPLE_PTX} differs from a new build: run `cargo xtask kernels`"
+    );
     println!("the embedded PTX equals a new build");
     Ok(())
 }

@@ -46,6 +46,16 @@ pub fn split(ptx: &str) -> Result<Modules> {
     Ok(modules)
 }
 
+/// One module with all the kernels.
+pub fn join(modules: &Modules) -> String {
+    let parts = modules.values().filter_map(|text| text.split_once(ENTRY)).enumerate();
+    parts
+        .map(|(index, (header, kernel))| {
+            format!("{}{ENTRY}{kernel}", if index == 0 { header } else { "" })
+        })
+        .collect()
+}
+
 /// The same module, naming another `target`.
 pub fn retarget(module: &str, target: &str) -> String {
     let line = module.lines().find(|line| line.starts_with(".target ")).unwrap_or_default();

@@ -4,6 +4,8 @@ use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError}
 use pyo3::prelude::*;
 use samebits::Error;
 
+use crate::array::tuple;
+
 pub trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
 }
@@ -23,6 +25,11 @@ fn exception(error: Error) -> PyErr {
         | Error::DequantizedType { .. }
         | Error::QuantizedType { .. }
         | Error::MixedTypes { .. } => PyTypeError::new_err(message),
+        Error::AccumulatorShape { argument, expected, actual } => PyValueError::new_err(format!(
+            "{argument} has shape {}, but the accumulator has shape {}",
+            tuple(&actual),
+            tuple(&expected)
+        )),
         Error::Axis { .. } => axis_error(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::NoGpu { .. } | Error::Cuda(_) => PyRuntimeError::new_err(message),

@@ -40,22 +40,34 @@ impl Backend for Emulator {
                 unsafe { memory.allow(addresses.start as u64..addresses.end as u64, writable) };
             }
         }
-        let call =
-            Call { emulator: self, memory: RefCell::new(memory), allocations: RefCell::default() };
-        let workspace = call.allocate(WORKSPACE_BYTES);
+        let call = Call {
+            emulator: self,
+            memory: RefCell::new(memory),
+            allocations: RefCell::default(),
+            workspaces: RefCell::default(),
+        };
         // SAFETY: as the caller promises.
         let result = unsafe { gpu::run(&call, plan) };
-        assert!(workspace.iter().all(|word| word.get() == 0), "a kernel left its workspace dirty");
+        for workspace in call.workspaces.take() {
+            assert!(
+                workspace[..WORKSPACE_BYTES / 16].iter().all(|word| word.get() == 0),
+                "a kernel left its workspace dirty"
+            );
+        }
         result
     }
 }
+
+/// What new memory holds.
+const JUNK: u128 = u128::MAX / 3;
 
 /// The emulator during one call.
 struct Call<'a> {
     emulator: &'a Emulator,
     memory: RefCell<Memory>,
-    /// Kept to the end of the call. The first is the workspace.
+    /// Kept to the end of the call.
     allocations: RefCell<Vec<Rc<[Cell<u128>]>>>,
+    workspaces: RefCell<Vec<Rc<[Cell<u128>]>>>,
 }
 
 fn address(words: &[Cell<u128>]) -> u64 {
@@ -75,6 +87,10 @@ impl Call<'_> {
 }
 
 impl Launcher for Call<'_> {
+    fn multiprocessors(&self) -> u32 {
+        1
+    }
+
     fn resident_blocks<P>(&self, _: &Kernel<P>) -> Result<u32> {
         Ok(self.emulator.resident_blocks)
     }
@@ -92,12 +108,15 @@ impl Launcher for Call<'_> {
 
     fn scratch(&self, bytes: usize) -> Result<Scratch> {
         let words = self.allocate(bytes);
-        words.iter().for_each(|word| word.set(u128::MAX / 3));
+        words.iter().for_each(|word| word.set(JUNK));
         Ok(Scratch::new(address(&words), ()))
     }
 
-    fn workspace(&self) -> Result<Scratch> {
-        Ok(Scratch::new(address(&self.allocations.borrow()[0]), ()))
+    fn workspace(&self, room: usize) -> Result<Scratch> {
+        let words = self.allocate(WORKSPACE_BYTES + room);
+        words[WORKSPACE_BYTES / 16..].iter().for_each(|word| word.set(JUNK));
+        self.workspaces.borrow_mut().push(words.clone());
+        Ok(Scratch::new(address(&words), ()))
     }
 
     fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {

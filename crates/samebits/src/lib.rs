@@ -12,6 +12,9 @@
 //! | To work on | Use |
 //! |---|---|
 //! | slices | the functions here, such as [`sum`] |
+//! | `ndarray` arrays | the `ndarray` module, with that feature |
+//! | sums that arrive in parts | [`Accumulator`] |
+//! | your own terms or operator | [`Cpu::transform_sum`] and [`Cpu::transform_reduce`] |
 //! | single values | [`minifloat`] and [`scalar`] |
 //! | GPU memory | the methods of [`cuda::Gpu`] |
 //! | strided arrays, or types and devices chosen at run time | [`View`] and [`Device`] |
@@ -26,6 +29,8 @@ mod emulator;
 mod error;
 mod gpu;
 mod layout;
+#[cfg(feature = "ndarray")]
+pub mod ndarray;
 mod quantize;
 mod reduce;
 mod slices;

@@ -81,6 +81,12 @@ impl Estimator {
         );
     }
 
+    /// The same, with its `output` as a constant.
+    #[inline(always)]
+    pub fn assuming(&self, output: Format) -> Self {
+        Self { cast: Cast::new(Encoding::Float(Format::F64), output, Overflow::NonFinite), ..*self }
+    }
+
     /// The formula's count.
     #[inline(always)]
     pub fn terms(&self) -> f64 {
@@ -135,16 +141,26 @@ impl Estimator {
         sum.interval(self.output_size == 8)
     }
 
-    /// The code of the upper end of `result`, and whether that is sure to be the result's. `Out`
-    /// has the size of the output, or 16 bits for a smaller one.
+    /// The code of `value`. `Out` has the size of the output, or 16 bits for a smaller one.
     #[inline(always)]
-    pub fn code<Out: Word>(&self, result: Interval) -> (Out, bool) {
-        let Interval { lower, upper } = result;
-        let [below, above]: [Out; 2] =
-            [self.cast.of_float(lower.to_bits()), self.cast.of_float(upper.to_bits())];
-        // Some formats have one code for the numbers beyond both ends of their range.
+    pub fn code<Out: Word>(&self, value: f64) -> Out {
+        if Out::BITS == 16 && value.is_nan() {
+            Out::truncate(self.nan)
+        } else {
+            self.cast.of_float(value.to_bits())
+        }
+    }
+
+    /// Whether the [code](Self::code) of the upper end of `result` is sure to be the result's.
+    #[inline(always)]
+    pub fn is_sure<Out: Word>(&self, Interval { lower, upper }: Interval) -> bool {
+        let round_alike = match Out::BITS {
+            64 => upper.is_nan(),
+            32 => (lower as f32 == upper as f32) | upper.is_nan(),
+            _ => self.code::<Out>(lower) == self.code(upper),
+        };
+        // Zeros have signs, and some formats have one code for all that is beyond either end.
         let spans_zero = (lower <= 0.0) & (upper >= 0.0);
-        let is_sure = (lower == upper) | ((below == above) & !spans_zero);
-        (if Out::BITS == 16 && upper.is_nan() { Out::truncate(self.nan) } else { above }, is_sure)
+        (lower == upper) | (round_alike & !spans_zero)
     }
 }

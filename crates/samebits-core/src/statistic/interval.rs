@@ -34,7 +34,8 @@ impl Interval {
     /// Applies a function that never decreases.
     #[inline(always)]
     pub(super) fn map(self, function: impl Fn(f64) -> f64) -> Self {
-        Self { lower: function(self.lower), upper: function(self.upper) }
+        let upper = function(self.upper);
+        Self { lower: if self.lower == self.upper { upper } else { function(self.lower) }, upper }
     }
 
     /// Allows for a few roundings of both ends.

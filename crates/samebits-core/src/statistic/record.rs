@@ -28,13 +28,18 @@ impl<L: Limbs> Limbs for Sum<'_, L> {
 }
 
 /// A flag for a record whose latest terms are yet to be added.
-const PENDING: Flags = Flags(1 << 31);
+const PENDING: Flags = Flags(0xFF << 24);
 
 impl Record<()> {
     /// The 64-bit words in a record of `input` elements.
     #[inline(always)]
     pub const fn words(input: Encoding) -> usize {
         Span::of_values(input).limbs as usize + 2
+    }
+
+    /// The offset of a byte in such a record; see [`Record::deposit`].
+    pub const fn pending_byte(input: Encoding) -> usize {
+        8 * (Self::words(input) - 2) + 3
     }
 }
 
@@ -94,7 +99,7 @@ impl<L: Limbs> Record<L> {
     }
 
     /// Adds them from the state of a `FineSum` and a count of NaNs, if that is exact. If not, it returns
-    /// false, and [`Record::is_pending`] holds until the next addition.
+    /// false, and sets all bits of the [pending byte](Record::pending_byte) until the next addition.
     #[inline(always)]
     pub fn deposit(&mut self, formula: &Formula, [high, low, slack, nans]: TallyState) -> bool {
         let (input, count) = (formula.input, formula.count * formula.repeats);
@@ -120,11 +125,5 @@ impl<L: Limbs> Record<L> {
             count,
         );
         true
-    }
-
-    /// See [`Record::deposit`].
-    #[inline(always)]
-    pub fn is_pending(&self) -> bool {
-        self.flags().has(PENDING)
     }
 }

@@ -1,8 +1,7 @@
 //! What all blocks of a launch do together.
 
 use super::hardware::{self, Merge, WARP};
-use super::memory::Shared;
-use super::warp;
+use super::{block, warp};
 use crate::launch::workspace::{MAX_TOTALS, TICKETS};
 
 /// This thread's share of `0..count`, in blocks of `threads`. Neighbouring threads get neighbours.
@@ -42,27 +41,17 @@ pub fn merge<const N: usize>(totals: [u64; N], merge: Merge, workspace: u64) -> 
 /// Whether this is the last of `warps` whole warps to get here with the counter at `ticket`, which
 /// is zero before and after. That one sees what all wrote.
 #[inline(always)]
-pub fn warp_arrives_last(ticket: u64, warps: u32) -> bool {
+pub(crate) fn warp_arrives_last(ticket: u64, warps: u32) -> bool {
     hardware::sync_warp();
     let taken = if warp::lane() == 0 { hardware::take_ticket(ticket, warps - 1) } else { 0 };
     hardware::sync_warp();
     hardware::shuffle(taken, 0) == warps - 1
 }
 
-/// The greatest `value` of all threads, which one of them gets. Blocks have `threads` threads and
-/// a word of shared memory for each warp.
+/// The merged values of all threads, which one of them gets; see [`block::reduce`] and [`merge`].
 #[inline(always)]
-pub fn greatest(value: u64, threads: u32, workspace: u64) -> Option<u64> {
-    let (of_warps, of_warp, leads) =
-        (Shared::<u64>::at(0), warp::reduce(value, Merge::Max), warp::lane() == 0);
-    if leads {
-        of_warps.set(warp::index(), of_warp);
-    }
-    hardware::sync_block();
-    if warp::index() != 0 {
-        return None;
-    }
-    let of_block = (0..threads / WARP).fold(0, |best, warp| of_warps.get(warp).max(best));
-    let [of_grid] = merge([if leads { of_block } else { 0 }], Merge::Max, workspace)?;
+pub fn reduce(value: u64, how: Merge, threads: u32, workspace: u64) -> Option<u64> {
+    let (of_block, leads) = (block::reduce(value, how, threads)?, warp::lane() == 0);
+    let [of_grid] = merge([if leads { of_block } else { 0 }], how, workspace)?;
     leads.then_some(of_grid)
 }

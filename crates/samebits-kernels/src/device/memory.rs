@@ -15,13 +15,13 @@ pub struct Packet(pub [u32; 4]);
 impl Packet {
     /// See [`hardware::stream_packet`].
     #[inline(always)]
-    pub fn stream(address: u64) -> Self {
+    pub(crate) fn stream(address: u64) -> Self {
         Self(hardware::stream_packet(address))
     }
 
     /// Reads the first `bytes` bytes, a power of two that divides `address`.
     #[inline(always)]
-    pub fn load(address: u64, bytes: usize) -> Self {
+    pub(crate) fn load(address: u64, bytes: usize) -> Self {
         match bytes {
             1 => Self::of(hardware::load::<u8>(address)),
             2 => Self::of(hardware::load::<u16>(address)),
@@ -33,13 +33,13 @@ impl Packet {
 
     /// See [`hardware::load_if`].
     #[inline(always)]
-    pub fn load_if(wanted: bool, address: u64, bytes: usize) -> Self {
+    pub(crate) fn load_if(wanted: bool, address: u64, bytes: usize) -> Self {
         Self(hardware::load_if(wanted, address, bytes))
     }
 
     /// Writes the first `bytes` bytes, a power of two that divides `address`.
     #[inline(always)]
-    pub fn store(self, address: u64, bytes: usize) {
+    pub(crate) fn store(self, address: u64, bytes: usize) {
         match bytes {
             1 => hardware::store::<u8>(address, self.lane(0)),
             2 => hardware::store::<u16>(address, self.lane(0)),
@@ -51,13 +51,13 @@ impl Packet {
 
     /// The packet that starts with `first`.
     #[inline(always)]
-    pub fn of<W: Word>(first: W) -> Self {
+    pub(crate) fn of<W: Word>(first: W) -> Self {
         Self::from_lanes(1, |_| first)
     }
 
     /// The packet that starts with `count` elements.
     #[inline(always)]
-    pub fn from_lanes<W: Word>(count: usize, mut element: impl FnMut(usize) -> W) -> Self {
+    pub(crate) fn from_lanes<W: Word>(count: usize, mut element: impl FnMut(usize) -> W) -> Self {
         let mut words = [0; 4];
         for lane in 0..count {
             let (byte, code) = (lane * W::BYTES, element(lane).extend());
@@ -69,6 +69,7 @@ impl Packet {
         Self(words)
     }
 
+    /// Element number `lane`.
     #[inline(always)]
     pub fn lane<W: Word>(self, lane: usize) -> W {
         let byte = lane * W::BYTES;

@@ -1,14 +1,20 @@
-//! Kernel code, layered: hardware, memory, warp, grid, then the operations.
+//! Kernel code, layered: hardware, memory, warp, block, grid, then the operations.
+//!
+//! Kernels reach memory by the addresses in their parameter, for which whoever launches them vouches.
 
 pub(crate) mod axes;
+pub mod block;
 pub(crate) mod blocks;
-mod grid;
+pub mod grid;
 mod hardware;
 pub(crate) mod map;
 mod memory;
-#[cfg(target_arch = "nvptx64")]
+#[cfg(all(target_arch = "nvptx64", feature = "entries"))]
 mod probes;
 pub(crate) mod records;
-pub(crate) mod reduce;
+pub mod reduce;
 pub(crate) mod sweep;
-mod warp;
+pub mod warp;
+
+pub use hardware::Merge;
+pub use memory::Packet;

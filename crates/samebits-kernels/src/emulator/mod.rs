@@ -29,7 +29,7 @@ pub fn launch<P: Copy + 'static>(
 ) {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let is_ampere = random.random();
-    let (body, parameter) = (kernel.body, *parameter);
+    let (body, parameter) = (kernel.body.expect("the emulator feature is on"), *parameter);
     let body = std::rc::Rc::new(move || body(&parameter));
     let mut waiting: Vec<u32> = (0..blocks).collect();
     waiting.shuffle(&mut random);

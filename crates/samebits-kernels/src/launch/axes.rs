@@ -18,8 +18,14 @@ pub const THREADS: u32 = 256;
 pub const WIDE: usize = 4;
 /// The packets that a thread loads at once.
 pub const PACKETS_AT_ONCE: usize = 4;
-/// Likewise for smaller loads.
-pub const ELEMENTS_AT_ONCE: usize = 8;
+/// The smaller loads of `bytes` each that it makes at once.
+pub const fn elements_at_once(bytes: usize) -> usize {
+    match bytes {
+        ..=2 => 16,
+        3..=8 => 8,
+        _ => 4,
+    }
+}
 /// The 64-bit words in which a team passes on what it knows of a slice.
 pub const STATE_WORDS: usize = 4;
 
@@ -140,20 +146,22 @@ pub struct Teams {
     pub along: u32,
     /// See `along`.
     pub across: u32,
+    /// Whether neighbouring members take neighbouring runs. If not, they share one.
+    pub across_first: bool,
     /// The slices that a team reads at once: [`WIDE`] in such a kernel, and else 1.
     pub lanes: u32,
-    /// The strides between those in the second input and in the output.
-    pub lane_strides: [i64; 2],
+    /// The bytes between their outputs.
+    pub output_stride: i64,
 }
 
-/// Where results that are in doubt are noted for [`EXACT`]. Each is marked in its output too, with
-/// all bits set or as a pending record.
+/// Where results that are in doubt are noted for [`EXACT`]. Each is marked in its output too, by a
+/// byte with all bits set. A true result that has that byte is at worst computed twice.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Doubts {
     /// log2 of the results in a range, which has one mask in the workspace.
     pub range_bits: u32,
-    /// log2 of the results for each bit of a mask: 5 or more, unless that is the whole range.
+    /// log2 of the results for each bit of a mask: [`Exact::SCAN`] or more, or the whole range.
     pub part_bits: u32,
     /// The limbs through which the blocks of a split slice merge, `words` for each result.
     pub limbs: u64,
@@ -209,6 +217,8 @@ pub struct Estimating {
     pub widener: Widener,
     /// Whether they read 16 bits as `bf16`.
     pub is_bf16: bool,
+    /// Whether the output is `bf16`.
+    pub gives_bf16: bool,
 }
 
 /// A sum that wraps.
@@ -233,12 +243,22 @@ pub struct Choosing {
     pub size: usize,
 }
 
+/// Two ways to read slices with the same number of them in a team.
+pub struct Kernels<Operation> {
+    /// For any teams.
+    pub general: Kernel<Along<Operation>>,
+    /// For slices of one aligned run, which is all whole packets or none. A team is some adjacent
+    /// lanes, or one if it is wide, and a block takes one tile. It has fewer registers, so more
+    /// threads hide each slice's waits.
+    pub light: Kernel<Along<Operation>>,
+}
+
 /// One operation on one element width.
 pub struct Family<Operation> {
-    /// For any layout.
-    pub single: Kernel<Along<Operation>>,
+    /// For one slice at a time.
+    pub single: Kernels<Operation>,
     /// For [`WIDE`] adjacent slices at once, whose elements make one aligned load.
-    pub wide: Option<Kernel<Along<Operation>>>,
+    pub wide: Option<Kernels<Operation>>,
 }
 
 /// Shared memory holds a ticket, and then each thread's states.
@@ -250,13 +270,19 @@ macro_rules! families {
     ($($(#[$doc:meta])* $constant:ident $name:literal: $operation:ty, $fold:ident, $($bits:literal $word:ty $(: $wide:literal)?),*;)*) => {$(
         $(#[$doc])*
         pub const $constant: &[Family<$operation>] = &[$(Family {
-            single: kernel!(concat!($name, "_", $bits), Along<$operation>, block(STATE_WORDS), body::reduce::<body::$fold<$word>, 1>, fast),
+            single: families!(@kernels concat!($name, "_", $bits), $operation, body::$fold<$word>, 1, STATE_WORDS),
             wide: families!(@wide concat!($name, "_", $bits, "_wide"), $operation, body::$fold<$word> $(, $wide)?),
         }),*];
     )*};
     (@wide $name:expr, $operation:ty, $fold:ty) => { None };
     (@wide $name:expr, $operation:ty, $fold:ty, $words:literal) => {
-        Some(kernel!($name, Along<$operation>, block(WIDE * $words), body::reduce::<$fold, WIDE>, fast))
+        Some(families!(@kernels $name, $operation, $fold, WIDE, $words))
+    };
+    (@kernels $name:expr, $operation:ty, $fold:ty, $lanes:expr, $words:expr) => {
+        Kernels {
+            general: kernel!($name, Along<$operation>, block($lanes * $words), body::reduce::<$fold, { $lanes }>, fast),
+            light: kernel!(concat!($name, "_light"), Along<$operation>, block(0), body::reduce_lightly::<$fold, { $lanes }>, fast),
+        }
     };
 }
 
@@ -265,7 +291,7 @@ families! {
     /// Sums floats of 8, 16 and 32 bits in `f64`.
     ROUGH_SUM "rough_sum": Estimating, RoughSum, 8 u8: 2, 16 u16: 2, 32 u32: 2;
     /// Likewise, without their NaNs.
-    ROUGH_NANSUM "rough_nansum": Estimating, RoughNanSum, 8 u8, 16 u16: 3, 32 u32;
+    ROUGH_NANSUM "rough_nansum": Estimating, RoughNanSum, 8 u8, 16 u16: 3, 32 u32: 3;
     /// Likewise their products.
     ROUGH_PRODUCTS "rough_products": Estimating, RoughProducts, 8 u8, 16 u16: 2, 32 u32;
     /// Likewise their squares.
@@ -278,6 +304,14 @@ families! {
     FINE_PRODUCTS "fine_products": Estimating, FineProducts, 8 u8, 16 u16, 32 u32, 64 u64;
     /// Likewise their deviations.
     FINE_MOMENTS "fine_moments": Estimating, FineMoments, 8 u8, 16 u16, 32 u32, 64 u64;
+    /// Likewise `f64` alone, which is quicker to read.
+    F64_SUM "float_sum": Estimating, F64Sum, 64 f64;
+    /// Likewise their products.
+    F64_PRODUCTS "float_products": Estimating, F64Products, 64 f64;
+    /// Likewise their squares.
+    F64_SQUARES "float_squares": Estimating, F64Squares, 64 f64;
+    /// Likewise their deviations.
+    F64_MOMENTS "float_moments": Estimating, F64Moments, 64 f64;
     /// Sums integers of each width, modulo 2^64.
     WRAPPING_SUM "wrapping_sum": WrappingInto, WrappingSum, 8 u8: 1, 16 u16: 1, 32 u32, 64 u64;
     /// Likewise their products.
@@ -298,6 +332,8 @@ pub struct Exact {
     pub spans: [Span; 2],
     /// Whether the outputs are records of an accumulator.
     pub to_records: bool,
+    /// The place of the mark in an output.
+    pub mark_offset: u32,
     /// The threads that work, and how many of them share a slice. Both are powers of two.
     pub workers: u32,
     /// See `workers`.
@@ -315,6 +351,8 @@ pub struct Exact {
 }
 
 impl Exact {
+    /// The results that a block looks through at once.
+    pub const SCAN: u32 = 256;
     /// The bytes at the start of shared memory that list results in doubt.
     pub(crate) const QUEUE_BYTES: u32 = 8 * 64;
 

@@ -39,9 +39,9 @@ pub struct Kernel<P> {
     pub name: &'static str,
     /// The shape that it must be launched with.
     pub block: Block,
-    #[cfg(feature = "emulator")]
-    pub(crate) body: fn(&P),
-    parameter: core::marker::PhantomData<fn(&P)>,
+    /// What the emulator runs, with that feature.
+    #[doc(hidden)]
+    pub body: Option<fn(&P)>,
 }
 
 impl<P> Kernel<P> {
@@ -51,13 +51,23 @@ impl<P> Kernel<P> {
     }
 }
 
-/// Declares a [`Kernel`] and, when compiling for the GPU, its entry point.
+/// Declares a [`Kernel`] and, when compiling for the GPU, its entry point. That needs the features
+/// `abi_ptx` and `asm_experimental_arch`. The body is not named on a host without the emulator.
 ///
 /// Indexing a parameter at run time would copy it to every thread's stack. So a body can take one
 /// `table` field apart, which is read where it lies. A large parameter without one is all read so.
-macro_rules! kernel {
-    ($name:expr, $parameter:ty, $block:expr, $body:expr $(, $table:ident)?) => {{
-        #[cfg(target_arch = "nvptx64")]
+#[macro_export]
+macro_rules! declare_kernel {
+    ($name:expr, $($rest:tt)*) => {
+        $crate::declare_kernel_if!(all(), $name, $($rest)*)
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! declare_kernel_if {
+    ($has_entry:meta, $name:expr, $parameter:ty, $block:expr, $body:expr $(, $table:ident)?) => {{
+        #[cfg(all(target_arch = "nvptx64", $has_entry))]
         #[unsafe(export_name = $name)]
         extern "ptx-kernel" fn entry(parameter: $parameter) {
             let address: *const $parameter;
@@ -76,10 +86,33 @@ macro_rules! kernel {
         $crate::launch::Kernel::<$parameter> {
             name: $name,
             block: $block,
-            #[cfg(feature = "emulator")]
-            body: |parameter| $body(parameter $(, &parameter.$table)?),
-            parameter: core::marker::PhantomData,
+            body: $crate::emulated!(|parameter| $body(parameter $(, &parameter.$table)?)),
         }
     }};
+}
+
+#[cfg(feature = "emulator")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! emulated {
+    ($body:expr) => {
+        Some($body)
+    };
+}
+
+#[cfg(not(feature = "emulator"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! emulated {
+    ($body:expr) => {
+        None
+    };
+}
+
+/// Declares one of this crate's kernels.
+macro_rules! kernel {
+    ($($arguments:tt)*) => {
+        $crate::declare_kernel_if!(feature = "entries", $($arguments)*)
+    };
 }
 use kernel;

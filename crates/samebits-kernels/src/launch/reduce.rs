@@ -3,7 +3,7 @@
 use samebits_core::{Extreme, Finish, Search, Widener};
 
 use super::workspace::MAX_TOTALS;
-use super::{Block, Kernel, Strands, kernel};
+use super::{Block, Kernel, PACKET_BYTES, Strands, kernel};
 #[cfg(any(target_arch = "nvptx64", feature = "emulator"))]
 use crate::device::reduce as body;
 
@@ -22,6 +22,21 @@ pub struct Dense {
     pub head: u32,
     /// The number of elements after them, likewise.
     pub tail: u32,
+}
+
+impl Dense {
+    /// The `len` elements of `size` bytes at `start`, which is a multiple of that size.
+    #[inline]
+    pub fn new(start: u64, len: u64, size: usize) -> Self {
+        let (size, packet) = (size as u64, PACKET_BYTES as u64);
+        let (bytes, head) = (len * size, (start.wrapping_neg() % packet).min(len * size));
+        Self {
+            address: start + head,
+            packets: (bytes - head) / packet,
+            head: (head / size) as u32,
+            tail: ((bytes - head) % packet / size) as u32,
+        }
+    }
 }
 
 /// What a [`Strided`] source holds at each index.
@@ -84,6 +99,16 @@ pub struct Reduce<Source, Operation> {
     pub source: Source,
 }
 
+/// An operation on what a transform makes of each element.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Then<T, Operation> {
+    /// What is applied to each element.
+    pub transform: T,
+    /// What is computed of the results.
+    pub operation: Operation,
+}
+
 /// One operation on one element width, for each kind of source.
 pub struct Family<Operation> {
     /// For a [`Dense`] source.
@@ -127,14 +152,16 @@ pub(crate) const F64_LIMBS: u32 = 2048 / 32 + 2;
 pub(crate) const INTEGER_LIMBS: u32 = 3;
 pub(crate) const TABLE_COPIES: u32 = 16;
 
-pub(crate) const F32_BLOCK: Block = block(256, 4, F32_LIMBS, 0);
+/// The block of a sum of `f32`.
+pub const F32_BLOCK: Block = block(256, 4, F32_LIMBS, 0);
 pub(crate) const NARROW_BLOCK: Block =
     block(F32_BLOCK.threads, 4, F32_LIMBS, 256 * 4 * TABLE_COPIES);
-/// Few threads fit beside this many limbs, so each keeps more loads in flight.
-pub(crate) const F64_BLOCK: Block = block(64, 8, F64_LIMBS, 0);
-pub(crate) const INTEGER_BLOCK: Block = block(256, 4, INTEGER_LIMBS, 0);
-pub(crate) const EXTREME_BLOCK: Block =
-    Block { threads: 256, loads: 4, shared_bytes: TOTALS_BYTES };
+/// The block of a sum of `f64`. Few threads fit beside its limbs, so each keeps more loads in flight.
+pub const F64_BLOCK: Block = block(64, 8, F64_LIMBS, 0);
+/// The block of a sum of integers.
+pub const INTEGER_BLOCK: Block = block(256, 4, INTEGER_LIMBS, 0);
+/// The block of a minimum or maximum, or of any fold that merges one word.
+pub const EXTREME_BLOCK: Block = Block { threads: 256, loads: 4, shared_bytes: TOTALS_BYTES };
 
 macro_rules! families {
     ($($(#[$doc:meta])* $constant:ident $name:literal: $operation:ty, $block:ident, $fold:ty;)*) => {$(

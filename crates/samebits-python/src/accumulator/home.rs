@@ -42,8 +42,8 @@ impl Words for Home {
     fn write<R>(&mut self, work: impl FnOnce(ViewMut) -> R) -> R {
         match self {
             Self::Host(words) => words.write(work),
-            // SAFETY: as in `read`, and `self` is borrowed exclusively.
             Self::Gpu { .. } => self.read(|view| {
+                // SAFETY: as in `read`, and `self` is borrowed exclusively.
                 work(unsafe { ViewMut::new(view) }.expect("a vector does not overlap itself"))
             }),
         }
@@ -156,9 +156,9 @@ fn moved(sums: Accumulator, like: &Array) -> PyResult<Accumulator<Home>> {
     let (words, queue) = (sums.words(), queue(ordinal, stream)?);
     let array = like.row_major(&[8 * words.len().max(1)], DType::U8)?;
     let (address, bytes) = (array.memory.address, bytemuck::cast_slice(words));
-    // SAFETY: the new array holds that many bytes. Clearing, unlike a copy, can be part of a graph.
     like.object
         .py()
+        // SAFETY: the new array holds that many bytes. Clearing, unlike a copy, can be part of a graph.
         .detach(|| unsafe {
             if words.iter().all(|&word| word == 0) {
                 queue.clear(address as u64, bytes.len())

@@ -12,6 +12,7 @@ mod pool;
 mod records;
 mod reduce;
 mod simd;
+mod transform;
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};

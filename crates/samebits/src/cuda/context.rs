@@ -7,16 +7,12 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{result, sys};
 use foldhash::HashMap;
-use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 use samebits_kernels::launch::{Block, Kernel};
 
 use super::PtxTarget;
 use super::driver::{answer, beside_capture, require_gpu};
+use super::workspaces::Workspaces;
 use crate::{Error, Result};
-
-/// Streams beyond this many get a workspace for each call, so the memory kept is bounded.
-const CACHED_WORKSPACES: usize = 256;
-const WORKSPACE_STRIDE: usize = WORKSPACE_BYTES.next_multiple_of(256);
 
 /// A loaded kernel.
 #[derive(Clone, Copy)]
@@ -28,23 +24,17 @@ pub(super) struct Function {
 // SAFETY: the driver allows any thread to use a function handle.
 unsafe impl Send for Function {}
 
-#[derive(Default)]
-struct Workspaces {
-    slab: u64,
-    by_stream: HashMap<u64, u64>,
-}
-
 /// Its methods need the context to be current.
 pub(super) struct Context {
     capability: u32,
-    multiprocessors: u32,
+    pub multiprocessors: u32,
     functions: Mutex<HashMap<(PtxTarget, &'static str), Function>>,
-    workspaces: Mutex<Workspaces>,
+    pub workspaces: Workspaces,
     replay_report: OnceLock<&'static AtomicU32>,
 }
 
 /// The maps stay whole if a thread panics, since each change is one insertion.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -85,7 +75,7 @@ impl Context {
                 + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             functions: Mutex::default(),
-            workspaces: Mutex::default(),
+            workspaces: Workspaces::default(),
             replay_report: OnceLock::new(),
         };
         context.target()?;
@@ -131,33 +121,6 @@ impl Context {
             )?;
             Ok(Function { handle, resident_blocks: blocks.max(1) as u32 * self.multiprocessors })
         }
-    }
-
-    /// The workspace of `stream`, if it has or can get one. Work on one stream runs in turn, so its
-    /// kernels can share it.
-    ///
-    /// # Safety
-    ///
-    /// `stream` must be a live stream of this context that is not capturing.
-    pub unsafe fn workspace(&self, stream: sys::CUstream) -> Result<Option<u64>> {
-        // SAFETY: the stream is alive, and the call writes its ID, which is never reused.
-        let id = unsafe { answer(|id| sys::cuStreamGetId(stream, id)) }?;
-        let mut workspaces = lock(&self.workspaces);
-        let known = workspaces.by_stream.get(&id).copied();
-        if known.is_some() || workspaces.by_stream.len() == CACHED_WORKSPACES {
-            return Ok(known);
-        }
-        if workspaces.slab == 0 {
-            workspaces.slab = beside_capture(|| {
-                // SAFETY: each part is zeroed before it is used.
-                Ok(unsafe { result::malloc_sync(CACHED_WORKSPACES * WORKSPACE_STRIDE) }?)
-            })?;
-        }
-        let address = workspaces.slab + (workspaces.by_stream.len() * WORKSPACE_STRIDE) as u64;
-        // SAFETY: that part of the slab is unused.
-        unsafe { result::memset_d8_async(address, 0, WORKSPACE_BYTES, stream) }?;
-        workspaces.by_stream.insert(id, address);
-        Ok(Some(address))
     }
 
     /// The address of a word of host memory that kernels in a graph can set.

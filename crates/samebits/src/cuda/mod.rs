@@ -9,6 +9,7 @@ mod gpu;
 mod operations;
 mod ptx;
 mod queue;
+mod workspaces;
 
 pub use buffer::{Borrowed, Buffer};
 pub use cudarc;

@@ -5,8 +5,8 @@ use cudarc::driver::DevicePtr;
 use super::{Borrowed, Buffer, Gpu};
 use crate::quantize::quantized_lens;
 use crate::{
-    BlockFormat, Device, Element, Elementwise, Layout, Overflow, Quantized, Reduction, Result,
-    Scaling, View, ViewMut,
+    BlockFormat, Device, Element, Elementwise, Layout, Overflow, Quantized, ReduceOptions,
+    Reduction, Result, Scaling, View, ViewMut,
 };
 
 impl Gpu {
@@ -20,6 +20,18 @@ impl Gpu {
         let mut result = self.allocate(len)?;
         write(self.borrow(values)?.view(), &mut self.borrow_mut(&mut result)?.view_mut())?;
         Ok(result)
+    }
+
+    /// Like [`Gpu::written`], for a row-major array of `shape`.
+    fn shaped<T: Element, U: Element>(
+        &self,
+        values: &impl DevicePtr<T>,
+        shape: &[usize],
+        write: impl FnOnce(View, &mut ViewMut) -> Result<()>,
+    ) -> Result<Buffer<U>> {
+        self.written(values, Layout::contiguous(shape, 1)?.len(), |x, out| {
+            write(x, &mut out.reborrow().reshape(shape)?)
+        })
     }
 
     fn reduce_new<T: Element, U: Element>(
@@ -67,6 +79,34 @@ impl Gpu {
     /// See [`max`](crate::max).
     pub fn max<T: Element>(&self, values: &impl DevicePtr<T>) -> Result<Buffer<T>> {
         self.reduce_new(Reduction::Max, values)
+    }
+
+    /// Any reduction of a row-major array of `shape`; see [`Device::reduce_with`]. The results have
+    /// type `U`, and are in row-major order.
+    pub fn reduce_array<U: Element, T: Element>(
+        &self,
+        reduction: Reduction,
+        values: &impl DevicePtr<T>,
+        shape: &[usize],
+        options: &ReduceOptions,
+    ) -> Result<Buffer<U>> {
+        self.shaped(values, options.output_shape(shape)?.as_ref(), |x, out| {
+            self.reduce_with(reduction, &x.reshape(shape)?, options, out)
+        })
+    }
+
+    /// The dot products of two row-major arrays of `shape`; see [`Device::vecdot`].
+    pub fn vecdot_arrays<U: Element, T: Element>(
+        &self,
+        a: &impl DevicePtr<T>,
+        b: &impl DevicePtr<T>,
+        shape: &[usize],
+        options: &ReduceOptions,
+    ) -> Result<Buffer<U>> {
+        let b = self.borrow(b)?;
+        self.shaped(a, options.output_shape(shape)?.as_ref(), |a, out| {
+            self.vecdot(&a.reshape(shape)?, &b.view().reshape(shape)?, options, out)
+        })
     }
 
     /// Applies an operation that keeps the type, such as [`Elementwise::relu`]. Its array operands
@@ -145,7 +185,7 @@ impl Gpu {
             self.borrow(scales)?,
             tensor_scale.as_ref().map(|scale| self.borrow(scale)).transpose()?,
         );
-        self.written(data, Layout::contiguous(shape, 1)?.len(), |data, out| {
+        self.shaped(data, shape, |data, out| {
             let views = Quantized::shaped(
                 *format,
                 shape,
@@ -153,7 +193,7 @@ impl Gpu {
                 scale.as_ref().map(Borrowed::view),
                 View::reshape,
             )?;
-            Device::dequantize(self, &views, &mut out.reborrow().reshape(shape)?)
+            Device::dequantize(self, &views, out)
         })
     }
 }

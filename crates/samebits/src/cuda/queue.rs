@@ -166,13 +166,6 @@ impl<'a> Queue<'a> {
         Ok(unsafe { result::stream::is_capturing(self.stream) }?
             != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
     }
-
-    fn zeroed_scratch(&self, bytes: usize) -> Result<Scratch> {
-        let scratch = self.scratch(bytes)?;
-        // SAFETY: the memory is ours in stream order.
-        unsafe { self.clear(scratch.address(), bytes) }?;
-        Ok(scratch)
-    }
 }
 
 /// Memory from [`Queue::allocate`]. Dropping it frees it in stream order.
@@ -218,6 +211,10 @@ impl Backend for Queue<'_> {
 }
 
 impl Launcher for Queue<'_> {
+    fn multiprocessors(&self) -> u32 {
+        self.context.multiprocessors
+    }
+
     fn resident_blocks<P>(&self, kernel: &Kernel<P>) -> Result<u32> {
         Ok(self.context.function(kernel)?.resident_blocks)
     }
@@ -253,21 +250,28 @@ impl Launcher for Queue<'_> {
         self.allocate(bytes).map(|memory| Scratch::new(memory.address, memory))
     }
 
-    fn workspace(&self) -> Result<Scratch> {
+    fn workspace(&self, room: usize) -> Result<Scratch> {
         // Graphs can be replayed at once and on any stream, so each brings its own.
         let capturing = self.is_capturing()?;
+        if !capturing
         // SAFETY: the stream is alive and not capturing.
-        if !capturing && let Some(address) = unsafe { self.context.workspace(self.stream) }? {
-            return Ok(Scratch::new(address, ()));
+            && let Some(kept) = unsafe { self.context.workspaces.lend(self.stream, room) }?
+        {
+            return Ok(kept);
         }
-        self.zeroed_scratch(WORKSPACE_BYTES)
+        let scratch = self.scratch(WORKSPACE_BYTES + room)?;
+        // SAFETY: the memory is ours in stream order.
+        unsafe { self.clear(scratch.address(), WORKSPACE_BYTES) }?;
+        Ok(scratch)
     }
 
     fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
         if self.is_capturing()? {
             return launch(self.context.replay_report()?);
         }
-        let report = self.zeroed_scratch(4)?;
+        let report = self.scratch(4)?;
+        // SAFETY: the memory is ours in stream order.
+        unsafe { self.clear(report.address(), 4) }?;
         launch(report.address())?;
         let mut reported = [0; 4];
         // SAFETY: the report has that many bytes.

@@ -36,6 +36,9 @@ impl Scratch {
 
 /// A stream of a GPU.
 pub(crate) trait Launcher {
+    /// How many multiprocessors the GPU has.
+    fn multiprocessors(&self) -> u32;
+
     /// How many blocks of `kernel` run at once.
     fn resident_blocks<P>(&self, kernel: &Kernel<P>) -> Result<u32>;
 
@@ -52,8 +55,9 @@ pub(crate) trait Launcher {
     /// Memory that holds anything.
     fn scratch(&self, bytes: usize) -> Result<Scratch>;
 
-    /// A reduction's workspace, zeroed. Kernels must leave it so.
-    fn workspace(&self) -> Result<Scratch>;
+    /// A reduction's workspace, zeroed, and then `room` bytes that hold anything. Kernels must leave
+    /// the workspace zeroed. No other call's kernels use it until it is dropped.
+    fn workspace(&self, room: usize) -> Result<Scratch>;
 
     /// Gives `launch` the address of a `u32`, and fails if its kernels set that. `dtype` is the
     /// type that cannot hold NaN.

@@ -121,7 +121,7 @@ impl<L: Launcher> Call<'_, L> {
                 tiles.min(EAGER_BLOCKS).max(tiles / 2).min(limit.into()) as u32
             }
         };
-        let workspace = (blocks > 1).then(|| self.launcher.workspace()).transpose()?;
+        let workspace = (blocks > 1).then(|| self.launcher.workspace(0)).transpose()?;
         let output = Output {
             address: self.address,
             workspace: workspace.as_ref().map_or(0, super::Scratch::address),
@@ -138,17 +138,8 @@ const EAGER_BLOCKS: u64 = 128;
 
 fn dense(walk: &Walk<1>, size: usize) -> Option<Dense> {
     let [start] = walk.start;
-    if walk.len() > 0 && !(walk.is_flat(size) && start.is_multiple_of(size)) {
-        return None;
-    }
-    let bytes = walk.inner.size * size;
-    let head = (start.wrapping_neg() % PACKET_BYTES).min(bytes);
-    Some(Dense {
-        address: (start + head) as u64,
-        packets: ((bytes - head) / PACKET_BYTES) as u64,
-        head: (head / size) as u32,
-        tail: ((bytes - head) % PACKET_BYTES / size) as u32,
-    })
+    let is_dense = walk.len() == 0 || (walk.is_flat(size) && start.is_multiple_of(size));
+    is_dense.then(|| Dense::new(start as u64, walk.inner.size as u64, size))
 }
 
 fn strided(walk: &Walk<1>, size: usize) -> Result<Strided> {

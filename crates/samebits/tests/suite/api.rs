@@ -1,7 +1,9 @@
 //! Views, and the calls on slices.
 
 use samebits::half::{bf16, f16};
-use samebits::{Cpu, DType, Device, Element, Error, Layout, Place, Reduction, View, ViewMut};
+use samebits::{
+    Cpu, DType, Device, Element, Error, Layout, Place, ReduceOptions, Reduction, View, ViewMut,
+};
 
 #[test]
 fn static_and_dynamic_default_types_agree() {
@@ -94,4 +96,55 @@ fn the_cpu_refuses_gpu_memory() {
     let error =
         Cpu::default().reduce(Reduction::Sum, &x, &mut (&mut [0.0_f32][..]).into()).unwrap_err();
     assert_eq!(error.to_string(), "x is in cuda:1 (stream 0x0), but the call runs on host memory");
+}
+
+#[test]
+fn each_reduction_of_a_slice_is_the_one_that_it_names() {
+    let (clean, with_nan) = ([3.0_f32, -4.0, 0.0, 5.0], [f32::NAN, 3.0, -1.0]);
+    assert_eq!([samebits::nansum(&with_nan), samebits::nanmean(&with_nan)], [2.0, 1.0]);
+    assert_eq!(
+        [samebits::nanmin(&with_nan), samebits::nanmax(&with_nan)].map(Result::unwrap),
+        [-1.0, 3.0]
+    );
+    assert_eq!([samebits::argmin(&clean), samebits::argmax(&clean)].map(Result::unwrap), [1, 3]);
+    assert_eq!([samebits::sum_of_squares(&clean), samebits::norm(&clean[..2])], [50.0, 5.0]);
+    assert_eq!(
+        [samebits::var(&clean, 2.0), samebits::std(&clean[..2], 0.0)].map(Result::unwrap),
+        [23.0, 3.5]
+    );
+    assert_eq!(samebits::vecdot(&[-2_i8, 100], &[3, 100]).unwrap(), 9994);
+    assert!(matches!(samebits::vecdot(&clean, &with_nan), Err(Error::Broadcast { .. })));
+}
+
+#[test]
+fn ndarray_views_keep_their_strides() {
+    use ndarray::{Array, array, s};
+
+    let x = Array::from_iter(0..24).into_shape_with_order((2, 3, 4)).unwrap();
+    let (view, last) = (x.slice(s![.., ..;-2, 1..]), ReduceOptions::along(&[-1]));
+    let sums = samebits::ndarray::reduce::<i64>(Reduction::Sum, &view, &last).unwrap();
+    assert_eq!(sums, array![[30, 6], [66, 42]].into_dyn());
+    assert_eq!(
+        samebits::ndarray::vecdot::<f32, _>(&view, &array![1, 0, -2], &last).unwrap(),
+        array![[-13.0, -5.0], [-25.0, -17.0]].into_dyn()
+    );
+
+    let mut out = Array::<i32, _>::zeros((2, 2));
+    let mut transposed = out.view_mut().reversed_axes().try_into().unwrap();
+    Cpu::default().reduce_with(Reduction::Max, &view.into(), &last, &mut transposed).unwrap();
+    assert_eq!(out, array![[11, 23], [3, 15_i32]]);
+}
+
+#[test]
+fn an_empty_input_may_have_slices_of_any_length() {
+    let x = View::from(&[0.0_f32; 0][..])
+        .strided(0, &[usize::MAX, 0, usize::MAX], &[isize::MIN, 1, 1])
+        .unwrap();
+    for &reduction in Reduction::ALL {
+        let (options, output) =
+            (ReduceOptions::along(&[0, 2]), reduction.default_output(DType::F32));
+        let mut out = ViewMut::from_bytes(&mut [], output).unwrap();
+        Cpu::default().reduce_with(reduction, &x, &options, &mut out).unwrap();
+    }
+    assert!(samebits::reduce_view::<f32>(Reduction::Sum, &x, &ReduceOptions::along(&[1])).is_err());
 }

@@ -6,7 +6,9 @@ use samebits::cuda::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCapt
 use samebits::cuda::cudarc::driver::{CudaContext, CudaGraph};
 use samebits::cuda::{Buffer, Gpu, gpu_count};
 use samebits::minifloat::F4E2M1Fn;
-use samebits::{BlockFormat, DType, Device, Elementwise, Error, Overflow, Reduction, Scaling};
+use samebits::{
+    BlockFormat, DType, Device, Elementwise, Error, Overflow, ReduceOptions, Reduction, Scaling,
+};
 use samebits_oracle::{Kind, Random};
 
 use crate::backend::{gpu_turn, oracle};
@@ -221,4 +223,46 @@ fn running_out_of_memory_is_an_error_that_passes() {
     let gpu = Gpu::new(0).unwrap();
     assert!(matches!(gpu.zeros::<u8>(1 << 46), Err(Error::OutOfMemory { .. })));
     assert_eq!(gpu.sum(&gpu.upload(&[1_u8, 2]).unwrap()).unwrap().to_scalar().unwrap(), 3);
+}
+
+/// Each call leaves notes for its second kernel in the stream's one workspace.
+#[test]
+#[ignore = "needs a GPU"]
+fn threads_that_share_a_stream_keep_their_doubts_apart() {
+    let _turn = gpu_turn();
+    let gpu = Gpu::new(0).unwrap();
+    std::thread::scope(|scope| {
+        for thread in 1..=4 {
+            let (gpu, rows) = (gpu.clone(), 1000 * thread);
+            scope.spawn(move || {
+                let x = gpu.upload(&[1e30, thread as f32, -1e30].repeat(rows)).unwrap();
+                let sum = |_| {
+                    gpu.reduce_array::<f32, _>(
+                        Reduction::Sum,
+                        &x,
+                        &[rows, 3],
+                        &ReduceOptions::along(&[1]),
+                    )
+                    .unwrap()
+                };
+                for sums in Vec::from_iter((0..300).map(sum)) {
+                    assert_eq!(sums.to_vec().unwrap(), vec![thread as f32; rows]);
+                }
+            });
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn more_streams_than_keep_room_for_split_slices() {
+    let _turn = gpu_turn();
+    let (context, host) = (CudaContext::new(0).unwrap(), values(1 << 21, 5));
+    let x = Gpu::from_stream(context.default_stream()).unwrap().upload(&host).unwrap();
+    let dot = |gpu: Gpu| {
+        gpu.vecdot_arrays::<f32, _>(&x, &x, &[host.len()], &ReduceOptions::default()).unwrap()
+    };
+    for total in Vec::from_iter((0..40).map(|_| dot(side_stream(&context)))) {
+        assert_eq!(total.to_scalar().unwrap().to_bits(), samebits::sum_of_squares(&host).to_bits());
+    }
 }

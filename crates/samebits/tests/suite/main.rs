@@ -17,3 +17,4 @@ mod layouts;
 mod minifloat;
 mod reduce;
 mod statistic;
+mod transform;

@@ -4,13 +4,6 @@ use crate::device::hardware;
 use crate::launch::axes::Doubts;
 use crate::launch::workspace::DOUBTS;
 
-/// What an output of `size` bytes holds while it is in doubt. Should that be its true result, it is
-/// at worst computed twice.
-#[inline(always)]
-pub fn mark(size: usize) -> u64 {
-    u64::MAX >> (64 - 8 * size as u32)
-}
-
 /// The address of the mask of `range`.
 #[inline(always)]
 pub fn mask_address(workspace: u64, range: u64) -> u64 {

@@ -1,11 +1,13 @@
 //! The results that an estimate left in doubt, from integers. One kernel serves every type and
 //! formula. A block is one warp, and takes one range of results.
 
+use core::ops::Range;
+
 use samebits_core::statistic::{Fixed, Limbs, Terms, Totals};
 
 use super::doubts;
 use crate::device::hardware::{self, Merge, WARP};
-use crate::device::memory::{Shared, load_element, store_element};
+use crate::device::memory::{Packet, Shared, load_element, store_element};
 use crate::device::reduce::{counts_to_flags, flags_to_counts};
 use crate::device::{grid, records, warp};
 use crate::launch::axes::{Exact, FastAxes};
@@ -71,23 +73,32 @@ pub fn exact(parameter: &Exact, fast: &FastAxes) {
     }
 
     let (lane, queue, teams) = (warp::lane(), Shared::<u64>::at(0), workers / team);
-    let (mut next, mut queued) = (range << doubts.range_bits, 0);
+    let (mut next, mut queued, mut marks) = (range << doubts.range_bits, 0, 0_u32);
     let end = slices.count.min((range + 1) << doubts.range_bits);
     loop {
         // Doubts are gathered until each team can have one.
-        while queued < teams && next < end {
-            if mask & doubts::bit(doubts, next) == 0 {
-                next += 1 << doubts.part_bits;
-                continue;
-            }
-            let index = next + u64::from(lane);
-            let in_doubt = index < end && is_marked(parameter, slices.slice(fast, index)[2]);
+        while queued < teams {
             hardware::sync_warp();
-            let votes = hardware::ballot(in_doubt);
-            if in_doubt {
+            let votes = hardware::ballot(marks != 0);
+            if marks != 0 {
+                let index =
+                    next - u64::from(Exact::SCAN) + u64::from(marks.trailing_zeros() * WARP + lane);
                 queue.set(queued + (votes & ((1 << lane) - 1)).count_ones(), index);
+                marks &= marks - 1;
             }
-            (next, queued) = (next + u64::from(WARP), queued + votes.count_ones());
+            queued += votes.count_ones();
+            if votes == 0 {
+                while next < end && mask & doubts::bit(doubts, next) == 0 {
+                    next += 1 << doubts.part_bits;
+                }
+                if next >= end {
+                    break;
+                }
+                (marks, next) = (
+                    scan(parameter, fast, next + u64::from(lane)..end),
+                    next + u64::from(Exact::SCAN),
+                );
+            }
         }
         let taken = queued.min(teams);
         if taken == 0 {
@@ -129,52 +140,43 @@ pub fn exact(parameter: &Exact, fast: &FastAxes) {
     }
 }
 
+/// One bit for every 32nd result of `indices`, from the first on, that says whether it is marked.
 #[inline(always)]
-fn is_marked(parameter: &Exact, address: u64) -> bool {
-    if parameter.to_records {
-        return records::at(address, parameter.formula.input).is_pending();
-    }
-    let size = parameter.formula.output.size();
-    load_element(address, size) == doubts::mark(size)
+fn scan(parameter: &Exact, fast: &FastAxes, indices: Range<u64>) -> u32 {
+    let bytes: [u8; (Exact::SCAN / WARP) as usize] = core::array::from_fn(|step| {
+        let index = indices.start + step as u64 * u64::from(WARP);
+        let address = parameter.slices.slice(fast, index)[2] + u64::from(parameter.mark_offset);
+        let byte = Packet::load_if(index < indices.end, address, 1).lane(0);
+        if index < indices.end { byte } else { 0 }
+    });
+    bytes.iter().rfold(0, |marks, &byte| marks << 1 | u32::from(byte == u8::MAX))
 }
 
 /// Sums one thread's share of a slice into `own`.
 #[inline(always)]
 fn read(parameter: &Exact, fast: &FastAxes, mut own: Column, slice: [u64; 3], mut position: u64) {
-    const AT_ONCE: usize = 4;
-    const BATCHES_BETWEEN_CARRIES: u32 = 1 << 24;
+    const STEPS_AHEAD: u64 = 6;
+    const STEPS_BETWEEN_CARRIES: u64 = 1 << 26;
     let Exact { formula, slices, .. } = parameter;
     (0..own.count).for_each(|word| own.set(word, 0));
     let (mut totals, step) = (totals(parameter, own), u64::from(parameter.team * parameter.splits));
     let (size, both) = (formula.input.size(), formula.terms == Terms::Products);
     while position < slices.positions {
-        for _ in 0..BATCHES_BETWEEN_CARRIES {
-            let mut codes: [[u64; 2]; AT_ONCE] = core::array::from_fn(
-                #[inline(always)]
-                |load| {
-                    let [x, y, _] = slices.position(
-                        fast,
-                        slice,
-                        (position + load as u64 * step).min(slices.positions - 1),
-                    );
-                    [load_element(x, size), if both { load_element(y, size) } else { 0 }]
-                },
+        let end = slices.positions.min(position + STEPS_BETWEEN_CARRIES * step);
+        while position < end {
+            if position + STEPS_AHEAD * step < end {
+                let [x, y, _] = slices.position(fast, slice, position + STEPS_AHEAD * step);
+                hardware::prefetch(x);
+                hardware::prefetch(if both { y } else { x });
+            }
+            let [x, y, _] = slices.position(fast, slice, position);
+            let (x, y) = (load_element(x, size), if both { load_element(y, size) } else { 0 });
+            totals.add(
+                formula,
+                formula.input.decode(x),
+                if both { formula.input.decode(y) } else { formula.initial },
             );
-            // Moving the codes along, in place of indexing them, keeps this loop rolled.
-            let end = slices.positions.min(position + AT_ONCE as u64 * step);
-            while position < end {
-                let [x, y] = codes[0];
-                totals.add(
-                    formula,
-                    formula.input.decode(x),
-                    if both { formula.input.decode(y) } else { formula.initial },
-                );
-                codes = core::array::from_fn(|load| codes[(load + 1) % AT_ONCE]);
-                position += step;
-            }
-            if position >= slices.positions {
-                break;
-            }
+            position += step;
         }
         totals.values.carry();
         totals.products.carry();

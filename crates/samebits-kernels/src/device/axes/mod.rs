@@ -11,8 +11,8 @@ pub use best::{Best, BestIndex};
 pub use exact::exact;
 use samebits_core::Word;
 pub use statistic::{
-    FineMoments, FineProducts, FineSum, RoughMoments, RoughNanSum, RoughProducts, RoughSquares,
-    RoughSum,
+    F64Moments, F64Products, F64Squares, F64Sum, FineMoments, FineProducts, FineSum, RoughMoments,
+    RoughNanSum, RoughProducts, RoughSquares, RoughSum,
 };
 pub use wrapping::{WrappingProducts, WrappingSum};
 
@@ -126,16 +126,14 @@ fn state_from<F: SliceFold>(word: impl Fn(u32) -> u64) -> State {
     core::array::from_fn(|index| if index < F::WORDS { word(index as u32) } else { 0 })
 }
 
-/// Merges the states of each team, and has its first member `visit` those of each lane.
+/// Merges the states of the lanes whose numbers differ only in the `bits` from the first to the second.
 #[inline(always)]
-fn merge_teams<F: SliceFold, const LANES: usize>(
+fn merge_lanes<F: SliceFold, const LANES: usize>(
     mut states: [State; LANES],
-    seat: Seat,
-    lanes: u32,
-    visit: impl Fn(u32, State),
-) {
+    bits: (u32, u32),
+) -> [State; LANES] {
     hardware::sync_warp();
-    for bit in seat.lane_bits.0..seat.lane_bits.1 {
+    for bit in bits.0..bits.1 {
         states = states.map(
             #[inline(always)]
             |own| {
@@ -149,6 +147,43 @@ fn merge_teams<F: SliceFold, const LANES: usize>(
             },
         );
     }
+    states
+}
+
+/// The numbers of a team's slices. A count that is not constant keeps a loop over them rolled.
+#[inline(always)]
+fn lanes<const LANES: usize>(teams: &Teams) -> core::ops::Range<u32> {
+    0..if LANES == 1 { 1 } else { teams.lanes }
+}
+
+/// Writes the result of `lane` of `slice`, which is number `index`, or notes that it is in doubt.
+#[inline(always)]
+fn finish<F: SliceFold, const LANES: usize>(
+    parameter: &Along<F::Operation>,
+    state: State,
+    slice: [u64; 3],
+    index: u64,
+    lane: u32,
+) {
+    let address = slice[2].wrapping_add_signed(i64::from(lane) * parameter.teams.output_stride);
+    if !F::finish(&parameter.operation, state, address) {
+        doubts::note(
+            &parameter.doubts,
+            parameter.workspace,
+            index * LANES as u64 + u64::from(lane),
+        );
+    }
+}
+
+/// Merges the states of each team, and has its first member `visit` those of each lane.
+#[inline(always)]
+fn merge_teams<F: SliceFold, const LANES: usize>(
+    states: [State; LANES],
+    seat: Seat,
+    teams: &Teams,
+    visit: impl Fn(u32, State),
+) {
+    let states = merge_lanes::<F, LANES>(states, seat.lane_bits);
     let (own, is_shared) =
         (Shared::<u64>::at(8).skip(hardware::thread_index()), LANES > 1 || seat.parts > 1);
     let place = |lane: u32, word: u32| (lane * F::WORDS as u32 + word) * THREADS;
@@ -162,8 +197,7 @@ fn merge_teams<F: SliceFold, const LANES: usize>(
     if seat.member != 0 {
         return;
     }
-    // A count that is not constant keeps the loop rolled.
-    for lane in 0..if LANES == 1 { 1 } else { lanes } {
+    for lane in lanes::<LANES>(teams) {
         let part =
             |part: u32| state_from::<F>(|word| own.get(place(lane, word) + part * seat.part_step));
         let first = if LANES == 1 { states[0] } else { part(0) };
@@ -190,24 +224,50 @@ fn arrives_last(ticket: u64, blocks: u32) -> bool {
     taken.get(0) == blocks - 1
 }
 
+/// Like [`reduce`], for the launches of a [light](crate::launch::axes::Kernels::light) kernel.
+#[inline(always)]
+pub fn reduce_lightly<F: SliceFold, const LANES: usize>(
+    parameter: &Along<F::Operation>,
+    fast: &FastAxes,
+) {
+    let Along { teams, slices, .. } = parameter;
+    let thread = u64::from(hardware::block_index()) * u64::from(THREADS)
+        + u64::from(hardware::thread_index());
+    let (index, member) = (thread >> teams.size_bits, thread as u32 & (teams.along - 1));
+    let (slice, exists) = (slices.slice(fast, index), index < slices.count);
+    let states =
+        if exists { read::run::<F, LANES>(parameter, slice, member) } else { [F::start(); LANES] };
+    let mut states =
+        if LANES == 1 { merge_lanes::<F, LANES>(states, (0, teams.size_bits)) } else { states };
+    if exists && member == 0 {
+        for lane in lanes::<LANES>(teams) {
+            finish::<F, LANES>(parameter, states[0], slice, index, lane);
+            states = core::array::from_fn(|next| states[(next + 1) % LANES]);
+        }
+    }
+}
+
 /// Reduces `LANES` slices in each team.
 #[inline(always)]
 pub fn reduce<F: SliceFold, const LANES: usize>(parameter: &Along<F::Operation>, fast: &FastAxes) {
-    let Along { operation, teams, slices, .. } = parameter;
+    let Along { teams, slices, .. } = parameter;
     let (seat, splits, block) = (Seat::new(teams), teams.splits, hardware::block_index());
     let (split, first_tile) =
         if splits == 1 { (0, block) } else { (block % splits, block / splits) };
     let (member, team_count) =
         ((split << teams.size_bits) + seat.member, THREADS >> teams.size_bits);
-    let share =
-        if teams.across == 1 { [member, 0] } else { [member % teams.along, member / teams.along] };
+    let share = match teams.across {
+        1 => [member, 0],
+        across if teams.across_first => [member / across, member % across],
+        _ => [member % teams.along, member / teams.along],
+    };
 
     let mut tile_start = u64::from(first_tile) * u64::from(team_count);
     while tile_start < slices.count {
         let index = tile_start + u64::from(seat.team);
         let (slice, exists) = (slices.slice(fast, index), index < slices.count);
         let mut states = [F::start(); LANES];
-        if exists && share[1] < teams.across {
+        if exists && share[0] < teams.along && share[1] < teams.across {
             states = read::slice::<F, LANES>(parameter, fast, slice, share);
         }
 
@@ -222,21 +282,15 @@ pub fn reduce<F: SliceFold, const LANES: usize>(parameter: &Along<F::Operation>,
             merge_teams::<F, LANES>(
                 states,
                 seat,
-                teams.lanes,
+                teams,
                 #[inline(always)]
                 |lane, state| {
-                    let address =
-                        slice[2].wrapping_add_signed(i64::from(lane) * teams.lane_strides[1]);
                     if publishes {
                         (0..F::WORDS).for_each(|word| {
                             hardware::store(partial(split, lane, word as u32), state[word])
                         });
-                    } else if exists && !F::finish(operation, state, address) {
-                        doubts::note(
-                            &parameter.doubts,
-                            parameter.workspace,
-                            index * LANES as u64 + u64::from(lane),
-                        );
+                    } else if exists {
+                        finish::<F, LANES>(parameter, state, slice, index, lane);
                     }
                 },
             );

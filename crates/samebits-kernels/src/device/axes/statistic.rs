@@ -2,12 +2,12 @@
 
 use core::marker::PhantomData;
 
-use samebits_core::Word;
 use samebits_core::statistic::{
     self, Adding, CountingNan, Estimator, FloatUnit, Interval, Tally, TallyState, Terms,
 };
+use samebits_core::{Format, Word};
 
-use super::{Companion, SliceFold, State, doubts};
+use super::{Companion, SliceFold, State};
 use crate::device::memory::store_element;
 use crate::device::{hardware, records};
 use crate::launch::axes::{Estimating, PACKETS_AT_ONCE, Sink};
@@ -57,38 +57,76 @@ impl<const PRODUCTS: bool> Adding<Fp64> for Bracket<PRODUCTS> {
     }
 }
 
-/// Feeds `W` elements to the tally `T`. With `SQUARES`, each is its own factor.
-pub struct Tallied<T, W, const FINE: bool, const SQUARES: bool = false>(PhantomData<(T, W)>);
+/// A way to read elements as `f64`.
+pub trait Source {
+    type Word: Word;
+    /// Whether it feeds a fine tally.
+    const FINE: bool = true;
 
-pub type RoughSum<W> = Tallied<Bracket<false>, W, false>;
-pub type RoughNanSum<W> = Tallied<CountingNan<Bracket<false>>, W, false>;
-pub type RoughProducts<W> = Tallied<Bracket<true>, W, false>;
-pub type RoughSquares<W> = Tallied<Bracket<true>, W, false, true>;
-pub type RoughMoments<W> = Tallied<statistic::RoughMoments, W, false>;
-pub type FineSum<W> = Tallied<CountingNan<statistic::FineSum>, W, true>;
-pub type FineProducts<W> = Tallied<CountingNan<statistic::FineDrifting<true>>, W, true>;
-pub type FineMoments<W> = Tallied<statistic::FineMoments, W, true>;
+    fn value(operation: &Estimating, code: Self::Word) -> f64;
+}
 
-impl<T, W: Word, const FINE: bool, const SQUARES: bool> Tallied<T, W, FINE, SQUARES> {
+/// Floats of 32 bits or fewer.
+pub struct Short<W>(PhantomData<W>);
+
+impl<W: Word> Source for Short<W> {
+    type Word = W;
+    const FINE: bool = false;
+
     #[inline(always)]
     fn value(operation: &Estimating, code: W) -> f64 {
         let bits = code.extend() as u32;
-        match W::BITS {
-            _ if FINE => operation.cast.exactly(code),
-            8 => operation.widener.widen(bits).into(),
-            16 => {
-                let (brain, half) = (f32::from_bits(bits << 16), hardware::widen_f16(bits as u16));
-                core::hint::select_unpredictable(operation.is_bf16, brain, half).into()
-            }
-            _ => f32::from_bits(bits).into(),
-        }
+        f64::from(match W::BITS {
+            8 => operation.widener.widen(bits),
+            16 => core::hint::select_unpredictable(
+                operation.is_bf16,
+                f32::from_bits(bits << 16),
+                hardware::widen_f16(bits as u16),
+            ),
+            _ => f32::from_bits(bits),
+        })
     }
 }
 
-impl<T: Tally + Adding<Fp64>, W: Word, const FINE: bool, const SQUARES: bool> SliceFold
-    for Tallied<T, W, FINE, SQUARES>
-{
+/// Any type of that width.
+pub struct Any<W>(PhantomData<W>);
+
+impl<W: Word> Source for Any<W> {
     type Word = W;
+
+    #[inline(always)]
+    fn value(operation: &Estimating, code: W) -> f64 {
+        operation.cast.exactly(code)
+    }
+}
+
+impl Source for f64 {
+    type Word = u64;
+
+    #[inline(always)]
+    fn value(_: &Estimating, code: u64) -> f64 {
+        f64::from_bits(code)
+    }
+}
+
+/// Feeds the elements of `S` to the tally `T`. With `SQUARES`, each is its own factor.
+pub struct Tallied<T, S, const SQUARES: bool = false>(PhantomData<(T, S)>);
+
+pub type RoughSum<W> = Tallied<Bracket<false>, Short<W>>;
+pub type RoughNanSum<W> = Tallied<CountingNan<Bracket<false>>, Short<W>>;
+pub type RoughProducts<W> = Tallied<Bracket<true>, Short<W>>;
+pub type RoughSquares<W> = Tallied<Bracket<true>, Short<W>, true>;
+pub type RoughMoments<W> = Tallied<statistic::RoughMoments, Short<W>>;
+pub type FineSum<W> = Tallied<CountingNan<statistic::FineSum>, Any<W>>;
+pub type FineProducts<W> = Tallied<CountingNan<statistic::FineDrifting<true>>, Any<W>>;
+pub type FineMoments<W> = Tallied<statistic::FineMoments, Any<W>>;
+pub type F64Sum<S> = Tallied<CountingNan<statistic::FineSum>, S>;
+pub type F64Products<S> = Tallied<CountingNan<statistic::FineDrifting<true>>, S>;
+pub type F64Squares<S> = Tallied<CountingNan<statistic::FineDrifting<true>>, S, true>;
+pub type F64Moments<S> = Tallied<statistic::FineMoments, S>;
+
+impl<T: Tally + Adding<Fp64>, S: Source, const SQUARES: bool> SliceFold for Tallied<T, S, SQUARES> {
+    type Word = S::Word;
     type Operation = Estimating;
     const COMPANION: Companion = match T::TERMS {
         Terms::Products if !SQUARES => Companion::Factor,
@@ -97,7 +135,7 @@ impl<T: Tally + Adding<Fp64>, W: Word, const FINE: bool, const SQUARES: bool> Sl
     };
     const WORDS: usize = T::WORDS;
     /// Narrow elements take long enough to hide the next load, and would make much code.
-    const PACKETS: usize = match (W::BITS, FINE) {
+    const PACKETS: usize = match (S::Word::BITS, S::FINE) {
         (8, _) | (16, true) => 1,
         _ if matches!(Self::COMPANION, Companion::Factor) => PACKETS_AT_ONCE / 2,
         _ => PACKETS_AT_ONCE,
@@ -109,12 +147,12 @@ impl<T: Tally + Adding<Fp64>, W: Word, const FINE: bool, const SQUARES: bool> Sl
     }
 
     #[inline(always)]
-    fn add(operation: &Estimating, state: State, code: W, companion: u64) -> State {
-        let x = Self::value(operation, code);
+    fn add(operation: &Estimating, state: State, code: S::Word, companion: u64) -> State {
+        let x = S::value(operation, code);
         let y = if Self::COMPANION == Companion::Nothing {
             x
         } else {
-            Self::value(operation, W::truncate(companion))
+            S::value(operation, S::Word::truncate(companion))
         };
         T::add(state.map(f64::from_bits), x, y).map(f64::to_bits)
     }
@@ -128,22 +166,29 @@ impl<T: Tally + Adding<Fp64>, W: Word, const FINE: bool, const SQUARES: bool> Sl
     fn finish(operation: &Estimating, state: State, address: u64) -> bool {
         let (estimator, state) = (&operation.estimator, state.map(f64::from_bits));
         let formula = &estimator.formula;
-        if FINE && T::TERMS == Terms::Values && operation.sink == Sink::Record {
+        if S::FINE && T::TERMS == Terms::Values && operation.sink == Sink::Record {
             return records::at(address, formula.input).deposit(formula, state);
         }
         let (result, size) =
             (T::result::<Fp64>(state, estimator, estimator.terms()), estimator.output_size());
-        let widened = |(code, is_sure): (u32, bool)| (u64::from(code), is_sure);
         let (code, is_sure) = match size {
-            8 if FINE => estimator.code::<u64>(result),
-            4 => widened(estimator.code::<u32>(result)),
-            _ => {
-                let (code, is_sure) = estimator.code::<u16>(result);
-                (code.into(), is_sure)
-            }
+            8 if S::FINE => round::<u64>(estimator, result),
+            4 => round::<u32>(estimator, result),
+            2 if S::Word::BITS == 16 && !S::FINE => match operation.gives_bf16 {
+                true => round::<u16>(&estimator.assuming(Format::BF16), result),
+                false => round::<u16>(&estimator.assuming(Format::F16), result),
+            },
+            _ => round::<u16>(estimator, result),
         };
         let is_sure = is_sure || operation.sink == Sink::Guess;
-        store_element(address, size, if is_sure { code } else { doubts::mark(size) });
+        store_element(address, size, if is_sure { code } else { u64::MAX });
         is_sure
     }
+}
+
+/// The code of `result`, and whether that is sure. Most sums are exact, and have one end to round.
+#[inline(always)]
+fn round<Out: Word>(estimator: &Estimator, result: Interval) -> (u64, bool) {
+    let code = estimator.code::<Out>(result.upper);
+    (code.extend(), result.lower == result.upper || estimator.is_sure::<Out>(result))
 }

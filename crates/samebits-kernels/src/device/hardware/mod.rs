@@ -16,7 +16,7 @@ pub use twin::*;
 /// Threads in a warp.
 pub const WARP: u32 = 32;
 
-/// How a 64-bit word of global memory takes in a value.
+/// How 64-bit words are merged. Zero changes nothing, and neither does the order.
 #[derive(Clone, Copy)]
 pub enum Merge {
     /// Wrapping addition.
@@ -26,6 +26,7 @@ pub enum Merge {
 }
 
 impl Merge {
+    /// The two merged.
     #[inline(always)]
     pub fn apply(self, a: u64, b: u64) -> u64 {
         match self {

@@ -182,6 +182,19 @@ pub fn load_if(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
     words
 }
 
+/// `address + bytes`. The compiler cannot see that, so a chain of these stays one, and does not
+/// become a register for each multiple of `bytes`.
+#[inline(always)]
+pub fn offset(address: u64, bytes: i64) -> u64 {
+    compute!("add.s64 {}, {}, {};", reg64 u64, reg64 address, reg64 bytes)
+}
+
+/// `value`, of which the compiler then knows nothing.
+#[inline(always)]
+pub fn opaque(value: u32) -> u32 {
+    compute!("mov.u32 {}, {};", reg32 u32, reg32 value)
+}
+
 /// Starts to bring the global memory at `address` into the cache.
 #[inline(always)]
 pub fn prefetch(address: u64) {

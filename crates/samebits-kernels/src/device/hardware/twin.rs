@@ -63,6 +63,14 @@ pub fn load_if(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
     if wanted { crate::device::memory::Packet::load(address, bytes).0 } else { [0x7FF1_7FF1; 4] }
 }
 
+pub fn offset(address: u64, bytes: i64) -> u64 {
+    address.wrapping_add_signed(bytes)
+}
+
+pub fn opaque(value: u32) -> u32 {
+    value
+}
+
 pub fn prefetch(address: u64) {
     load::<u8>(address);
 }

@@ -5,12 +5,12 @@ use core::marker::PhantomData;
 use samebits_core::{Bounds, Extreme, Word};
 
 use super::Fold;
-use crate::device::grid;
-use crate::device::memory::{Packet, store_unaligned};
+use crate::device::memory::Packet;
+use crate::device::{Merge, grid};
 use crate::launch::Block;
 use crate::launch::reduce::{EXTREME_BLOCK, Output};
 
-/// Keeps the bounds of `W` codes at the top of a `Register`.
+/// The minimum or maximum. It keeps the bounds of `W` codes at the top of a `Register`.
 pub struct ExtremeFold<W, Register: Word> {
     bounds: Bounds<Register>,
     /// The high bits of a byte that FP6 and FP4 do not use.
@@ -55,10 +55,13 @@ impl<W: Word, Register: Word> Fold for ExtremeFold<W, Register> {
 
     #[inline(always)]
     fn finish(self, extreme: &Extreme, output: &Output) {
-        if let Some(rank) =
-            grid::greatest(extreme.rank(&self.bounds), Self::BLOCK.threads, output.workspace)
-        {
-            store_unaligned(output.address, W::BYTES, extreme.code(rank));
+        if let Some(rank) = grid::reduce(
+            extreme.rank(&self.bounds),
+            Merge::Max,
+            Self::BLOCK.threads,
+            output.workspace,
+        ) {
+            output.store(W::BYTES, extreme.code(rank));
         }
     }
 }

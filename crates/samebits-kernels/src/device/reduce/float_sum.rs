@@ -23,6 +23,7 @@ fn zero_flag(signs: u32) -> Flags {
 
 pub(super) type F32Limbs = Limbs<F32_LIMBS, { F32_BLOCK.threads }>;
 
+/// The exact sum of `f32`.
 pub struct F32Sum {
     limbs: F32Limbs,
     signs: u32,
@@ -80,7 +81,7 @@ impl F32Sum {
     }
 }
 
-/// Uses integers alone, since most GPUs have few FP64 units.
+/// The exact sum of `f64`. It uses integers alone, since most GPUs have few FP64 units.
 pub struct F64Sum {
     limbs: Limbs<F64_LIMBS, { F64_BLOCK.threads }>,
     signs: u32,

@@ -10,6 +10,8 @@ use crate::device::memory::Packet;
 use crate::launch::reduce::{INTEGER_BLOCK, INTEGER_LIMBS, IntegerSum, Output};
 use crate::launch::{Block, PACKET_BYTES};
 
+/// The exact sum of integers, or with `BOOL`, the count of bytes other than zero.
+///
 /// Flipping the sign bit adds its weight and leaves an unsigned number, so one kernel serves both
 /// kinds of integer. The excess is taken off at the end.
 pub struct IntegerFold<W, const BOOL: bool = false> {

@@ -3,7 +3,7 @@
 use samebits_core::{DIGIT_BITS, Encoding, Finish, Flags, split_limb};
 
 use crate::device::hardware::{self, Merge, WARP};
-use crate::device::memory::{Shared, store_unaligned};
+use crate::device::memory::Shared;
 use crate::device::{grid, warp};
 use crate::launch::reduce::{Output, TOTALS_BYTES};
 
@@ -150,7 +150,7 @@ fn write(
     output: &Output,
 ) {
     match finish.code(limbs, exponent, flags) {
-        Some(code) => store_unaligned(output.address, finish.output.size(), code),
+        Some(code) => output.store(finish.output.size(), code),
         None => hardware::store(output.nan_report, 1_u32),
     }
 }

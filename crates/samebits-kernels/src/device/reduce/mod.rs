@@ -6,34 +6,42 @@ mod integer_sum;
 mod limbs;
 mod search;
 mod small_sum;
+mod transform;
 
 pub use extreme::ExtremeFold;
 pub use float_sum::{F32Sum, F64Sum};
 pub use integer_sum::IntegerFold;
 pub(crate) use limbs::{counts_to_flags, flags_to_counts};
 use samebits_core::Word;
-pub use search::SearchFold;
-pub use small_sum::{Bf16, F16, SmallSum, Table};
+pub(crate) use search::SearchFold;
+pub(crate) use small_sum::{Bf16, F16, SmallSum, Table};
+pub use transform::{Transform, Transformed};
 
-use super::memory::{Packet, load_unaligned};
+use super::memory::{Packet, load_unaligned, store_unaligned};
 use super::{grid, hardware};
 use crate::launch::reduce::{Dense, Output, Reduce, Strided, Unit};
 use crate::launch::{Block, PACKET_BYTES};
 
 /// One thread's part of a reduction. The whole block calls `new` and `finish` together.
 pub trait Fold {
+    /// The bits of an element.
     type Word: Word;
+    /// Its part of the kernel's parameter.
     type Operation;
+    /// How its kernel must be launched.
     const BLOCK: Block;
 
+    /// The state for no elements.
     fn new(operation: &Self::Operation) -> Self;
 
     /// Makes room for `count` more elements, 128 at most.
     #[inline(always)]
     fn reserve(&mut self, _count: u32) {}
 
+    /// Takes in an element.
     fn add(&mut self, code: Self::Word);
 
+    /// Takes in all elements of `packets`.
     #[inline(always)]
     fn add_packets<const COUNT: usize>(&mut self, packets: [Packet; COUNT]) {
         for packet in packets {
@@ -47,13 +55,21 @@ pub trait Fold {
     fn finish(self, operation: &Self::Operation, output: &Output);
 }
 
+impl Output {
+    /// Writes the low `size` bytes of `code` as the result.
+    #[inline(always)]
+    pub fn store(&self, size: usize, code: u64) {
+        store_unaligned(self.address, size, code);
+    }
+}
+
 #[inline(always)]
 fn add_packets<F: Fold, const COUNT: usize>(fold: &mut F, packets: [Packet; COUNT]) {
     fold.reserve((COUNT * PACKET_BYTES / F::Word::BYTES) as u32);
     fold.add_packets(packets);
 }
 
-/// Reduces adjacent elements. Blocks take tiles in turn, and load each while they add the last.
+/// Reduces adjacent elements. `LOADS` is that of the fold's block. Blocks take tiles in turn, and load each while they add the last.
 #[inline(always)]
 pub fn dense<F: Fold, const LOADS: usize>(parameter: &Reduce<Dense, F::Operation>) {
     let Dense { address, packets, head, tail } = parameter.source;

@@ -5,8 +5,7 @@ use core::marker::PhantomData;
 use samebits_core::{Search, Word};
 
 use super::Fold;
-use crate::device::memory::store_unaligned;
-use crate::device::{grid, hardware};
+use crate::device::{Merge, grid, hardware};
 use crate::launch::Block;
 use crate::launch::reduce::{EXTREME_BLOCK, Output};
 
@@ -34,12 +33,13 @@ impl<W: Word, Register: Word> Fold for SearchFold<W, Register> {
 
     #[inline(always)]
     fn finish(self, search: &Search, output: &Output) {
-        let Some(rank) = grid::greatest(self.best.extend(), Self::BLOCK.threads, output.workspace)
+        let Some(rank) =
+            grid::reduce(self.best.extend(), Merge::Max, Self::BLOCK.threads, output.workspace)
         else {
             return;
         };
         let (code, size) = search.answer(rank);
-        store_unaligned(output.address, size, code);
+        output.store(size, code);
         if rank != 0 && output.nan_report != 0 {
             hardware::store(output.nan_report, 1_u32);
         }

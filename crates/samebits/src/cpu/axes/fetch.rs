@@ -113,8 +113,8 @@ impl<'a> Piece<'a> {
             #[inline(always)]
             |line| {
                 let [x, y] = advance(self.starts, self.strides, first + line - self.lines.start);
-                // SAFETY: `Cutter::for_each` made the piece from memory that is readable for `'a`.
                 if line < count {
+                    // SAFETY: `Cutter::for_each` made the piece from memory that is readable for `'a`.
                     unsafe { [memory::bytes(x, self.bytes), memory::bytes(y, self.bytes)] }
                 } else {
                     [&[][..]; 2]

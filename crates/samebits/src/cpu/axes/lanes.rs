@@ -262,7 +262,11 @@ impl<F: SliceFold> Loops for F {
                 add_lines::<F, LINES>(*self, states, piece, line, anchors, indices);
                 line += LINES;
             }
-            for line in line..piece.lines.end {
+            if line + 2 <= piece.lines.end {
+                add_lines::<F, 2>(*self, states, piece, line, anchors, indices);
+                line += 2;
+            }
+            if line < piece.lines.end {
                 add_lines::<F, 1>(*self, states, piece, line, anchors, indices);
             }
         });

@@ -6,6 +6,7 @@
 mod best;
 mod exact;
 mod fetch;
+mod finish;
 mod lanes;
 mod rows;
 mod statistic;

@@ -67,13 +67,13 @@ impl<S: Simd, T: CpuTally, W: Word, const SQUARES: bool> Reader<S, T, W, SQUARES
         anchor: f64,
         index: impl Fn(usize) -> usize,
     ) -> [S::f64s; 2] {
-        // SAFETY: as the caller promises.
         let [own, factors] = [x, y].map(
             #[inline(always)]
             |items| {
                 S::f64s::from_fn(
                     self.0,
                     #[inline(always)]
+                    // SAFETY: as the caller promises.
                     |lane| value(unsafe { item::<W>(items, index(lane)) }),
                 )
             },
@@ -281,9 +281,9 @@ pub fn add<S: Simd, T: CpuTally, W: Word, const SQUARES: bool>(
     let (reader, lanes, Range { start: mut first, end }) =
         (Reader::<S, T, W, SQUARES>(simd, PhantomData), S::f64s::LEN, piece.lines.clone());
     assert!(T::TERMS != Terms::Deviations || anchors.len() >= end * W::BYTES);
-    // SAFETY: the length was just checked.
     let anchor = |slice| {
         if T::TERMS == Terms::Deviations {
+            // SAFETY: the length was just checked.
             value(unsafe { item::<W>(anchors, slice) })
         } else {
             0.0

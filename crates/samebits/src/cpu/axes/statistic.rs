@@ -2,22 +2,22 @@
 
 use std::marker::PhantomData;
 
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::{Level, Simd};
 use samebits_core::Word;
 use samebits_core::statistic::{
-    Adding, CountingNan, Estimator, FineDrifting, FineMoments, FineSum, Formula, Interval,
-    RoughMoments, Tally, TallyState, Terms,
+    Adding, CountingNan, Estimator, FineDrifting, FineMoments, FineSum, Formula, RoughMoments,
+    TallyState, Terms,
 };
 use samebits_kernels::launch::axes::Sink;
 
-use super::exact;
-use super::fetch::{Piece, Reading, store_all};
-use super::lanes::{Companion, Outputs, SliceFold, States, WIDTH, state_at};
+use super::fetch::{Piece, Reading};
+use super::lanes::{Companion, Outputs, SliceFold, States};
 use super::rows::{self, value};
 use super::tallies::{CpuTally, Drifting, Fpu};
 use super::tiles::{self, Tiles};
+use super::{exact, finish};
 use crate::DType;
-use crate::cpu::{Cpu, records};
+use crate::cpu::Cpu;
 use crate::reduce::{AxesPlan, Precision};
 use crate::walk::advance;
 
@@ -150,109 +150,6 @@ impl<T: CpuTally, W: Word, const SQUARES: bool> SliceFold for Tallied<'_, T, W, 
 
     unsafe fn finish(&self, level: Level, states: &States, outputs: Outputs) {
         // SAFETY: as the caller promises.
-        unsafe { finish::<T>(level, self.estimator, self.sink, states, outputs) }
+        unsafe { finish::run::<T>(level, self.estimator, self.sink, states, outputs) }
     }
-}
-
-/// # Safety
-///
-/// The outputs must be writable.
-#[inline(never)]
-unsafe fn finish<T: Tally>(
-    level: Level,
-    estimator: &Estimator,
-    sink: Sink,
-    states: &States,
-    outputs: Outputs,
-) {
-    let (rows, formula) = (states.rows::<f64>(outputs.width), &estimator.formula);
-    if sink == Sink::Record {
-        return outputs.doubts.extend((0..outputs.width).filter(|&slice| {
-            // SAFETY: as the caller promises.
-            let mut record = unsafe {
-                records::at(advance([outputs.address], [outputs.stride], slice)[0], formula.input)
-            };
-            !record.deposit(
-                formula,
-                std::array::from_fn(|word| if word < T::WORDS { rows[word][slice] } else { 0.0 }),
-            )
-        }));
-    }
-    let mut ends = [[const { std::mem::MaybeUninit::uninit() }; WIDTH]; 2];
-    let [lower, upper] = &mut ends;
-    let (lower, upper) = (&mut lower[..outputs.width], &mut upper[..outputs.width]);
-    dispatch!(level, _ => estimator.specialize(T::TERMS, #[inline(always)] |estimator| {
-        // A copy is known not to change as the ends are written.
-        let rows = rows;
-        for (slice, (lower, upper)) in lower.iter_mut().zip(upper.iter_mut()).enumerate() {
-            // SAFETY: the rows are as long as the ends.
-            let result = T::result::<Fpu>(unsafe { state_at(rows, slice) }, &estimator, estimator.terms());
-            lower.write(result.lower);
-            upper.write(result.upper);
-        }
-    }));
-    // SAFETY: all were just written, and the rest is as the caller promises.
-    unsafe {
-        round(
-            level,
-            estimator,
-            sink,
-            [lower, upper].map(|end| &*(std::ptr::from_ref(end) as *const [f64])),
-            outputs,
-        )
-    }
-}
-
-/// Writes the results between `ends`, and lists those that are in doubt.
-///
-/// # Safety
-///
-/// The outputs must be writable.
-unsafe fn round(
-    level: Level,
-    estimator: &Estimator,
-    sink: Sink,
-    ends: [&[f64]; 2],
-    outputs: Outputs,
-) {
-    #[inline(always)]
-    fn codes<Out: Word>(
-        estimator: &Estimator,
-        [lower, upper]: [&[f64]; 2],
-        codes: &mut [u64],
-        sure: &mut [bool],
-    ) -> bool {
-        let mut all_sure = true;
-        estimator.specialize_output::<Out>(
-            #[inline(always)]
-            |estimator| {
-                for ((code, sure), (&lower, &upper)) in
-                    codes.iter_mut().zip(sure).zip(lower.iter().zip(upper))
-                {
-                    let (rounded, is_sure) = estimator.code::<Out>(Interval { lower, upper });
-                    (*code, *sure) = (rounded.extend(), is_sure);
-                    all_sure &= is_sure;
-                }
-            },
-        );
-        all_sure
-    }
-
-    const AT_ONCE: usize = 128;
-    let (Outputs { address, stride, size, width, doubts }, mut rounded, mut sure) =
-        (outputs, [0; AT_ONCE], [false; AT_ONCE]);
-    dispatch!(level, _ => for first in (0..width).step_by(AT_ONCE) {
-        let len = AT_ONCE.min(width - first);
-        let ends = ends.map(|end| &end[first..first + len]);
-        let all_sure = match size {
-            8 => codes::<u64>(estimator, ends, &mut rounded, &mut sure),
-            4 => codes::<u32>(estimator, ends, &mut rounded, &mut sure),
-            _ => codes::<u16>(estimator, ends, &mut rounded, &mut sure),
-        };
-        // SAFETY: as the caller promises.
-        unsafe { store_all(advance([address], [stride], first)[0], stride, size, rounded[..len].iter().copied()) };
-        if !all_sure && sink == Sink::Sure {
-            doubts.extend((0..len).filter(|&slice| !sure[slice]).map(|slice| first + slice));
-        }
-    });
 }

@@ -1,25 +1,32 @@
-//! Dealing slices out to teams of threads.
+//! Dealing slices out to teams of threads. The numbers here were tuned on an H100.
 
-use samebits_core::statistic::Terms;
 use samebits_kernels::launch::axes::{
-    ELEMENTS_AT_ONCE, FastAxes, PACKETS_AT_ONCE, Run, STATE_WORDS, Slices, THREADS, Teams, WIDE,
+    Along, Family, FastAxes, PACKETS_AT_ONCE, Run, STATE_WORDS, Slices, THREADS, Teams, WIDE,
+    elements_at_once,
 };
 use samebits_kernels::launch::reduce::Unit;
 use samebits_kernels::launch::workspace::MAX_TICKETS;
-use samebits_kernels::launch::{MAX_AXES, PACKET_BYTES};
+use samebits_kernels::launch::{Kernel, MAX_AXES, PACKET_BYTES};
 
-use crate::reduce::{AxesPlan, Task};
-use crate::walk::Axis;
+use super::loads;
+use crate::gpu::{Launcher, MAX_GRID};
+use crate::reduce::AxesPlan;
+use crate::walk::{Axis, Walk};
 use crate::{Error, Result};
 
 const WARP: u64 = 32;
 const BLOCK: u64 = THREADS as u64;
-/// Blocks start as others end, so this many times those that run at once keep the GPU evenly busy.
-const WAVES: u64 = 4;
-/// Splitting a slice costs about as much as this many batches of loads.
+/// The least that the memory system moves.
+const SECTOR_BYTES: u64 = 32;
+/// The threads on a multiprocessor that keep its memory busy.
+const BUSY_THREADS: u64 = 1024;
+/// Merging a team costs about as much as this many batches of loads, and splitting a slice this many.
+const BATCHES_TO_SHARE: u64 = 4;
 const BATCHES_TO_SPLIT: u64 = 12;
-/// Shorter runs that start inside a packet are read element by element.
-const LONG_RUN_BYTES: usize = 256;
+/// A light kernel's blocks end unevenly if a thread has more batches than this.
+const LIGHT_BATCHES: u64 = 64;
+/// A team reads runs shorter than this side by side, an element of each for a thread.
+const SHORT_RUN: usize = 256;
 
 pub struct Geometry {
     pub slices: Slices,
@@ -51,138 +58,194 @@ pub fn slices(
     Slices::new(plan.kept.start.map(|address| address as u64), kept, reduced).ok_or_else(too_many)
 }
 
-/// The number of inputs that the kernel loads from.
-fn inputs(plan: &AxesPlan) -> usize {
-    match plan.task {
-        Task::Wrapping { terms: Terms::Products, .. } => 2,
-        Task::Statistic { formula, .. } if formula.terms == Terms::Products => 2,
-        _ => 1,
-    }
-}
-
-/// Whether `bytes` divides `offset` of the start and of every stride, but for the fastest kept and
-/// reduced ones where they are `skipped`.
-fn is_aligned(
-    plan: &AxesPlan,
-    bytes: usize,
-    skipped: [bool; 2],
-    offset: impl Fn([isize; 2]) -> isize,
-) -> bool {
-    let kept = plan
-        .kept
-        .axes()
-        .skip(skipped[0].into())
-        .filter(|axis| axis.size > 1)
-        .map(|axis| [axis.strides[0], axis.strides[1]]);
-    let reduced = plan
-        .reduced
-        .axes()
-        .skip(skipped[1].into())
-        .filter(|axis| axis.size > 1)
-        .map(|axis| axis.strides);
-    let start = [plan.kept.start[0] as isize, plan.kept.start[1] as isize];
-    kept.chain(reduced)
-        .fold(offset(start), |bits, strides| bits | offset(strides))
-        .cast_unsigned()
-        .is_multiple_of(bytes)
-}
-
-/// Whether the elements of each [`WIDE`] neighbouring slices make one aligned load.
-pub fn suits_wide(plan: &AxesPlan) -> bool {
-    let (size, inner) = (plan.input.size(), plan.kept.inner);
-    plan.has_columns()
-        && inner.size.is_multiple_of(WIDE)
-        && (0..inputs(plan)).all(|input| {
-            inner.strides[input] == size as isize
-                && is_aligned(plan, WIDE * size, [true, false], |both| both[input])
-        })
-}
-
-fn unit(plan: &AxesPlan) -> Unit {
-    let (size, run, inputs) = (plan.input.size(), plan.reduced.inner, inputs(plan));
-    if !(0..inputs).all(|input| is_aligned(plan, size, [false; 2], |both| both[input])) {
-        return Unit::Unaligned;
-    }
-    let has_whole_packets = (run.size * size).is_multiple_of(PACKET_BYTES)
-        && is_aligned(plan, PACKET_BYTES, [false, true], |[x, _]| x);
-    let takes_packets = !plan.has_columns()
-        && (0..inputs).all(|input| run.strides[input] == size as isize)
-        && run.strides[1] > 0
-        && (inputs == 1 || is_aligned(plan, PACKET_BYTES, [false; 2], |[x, y]| x.wrapping_sub(y)))
-        && (has_whole_packets || run.size * size >= LONG_RUN_BYTES);
-    if takes_packets { Unit::Packet } else { Unit::Element }
-}
-
 fn floor_power_of_two(number: u64) -> u64 {
     1 << number.max(1).ilog2()
 }
 
-impl Geometry {
-    pub fn new(
-        plan: &AxesPlan,
-        is_wide: bool,
-        resident_blocks: impl FnOnce() -> Result<u32>,
-    ) -> Result<Self> {
-        let (lanes, inner, fastest) =
-            (if is_wide { WIDE } else { 1 }, plan.kept.inner, plan.reduced.inner);
+/// The kernel of `family` that suits `plan`, and how to launch it.
+pub fn choose<'a, O>(
+    launcher: &impl Launcher,
+    plan: &AxesPlan,
+    family: &'a Family<O>,
+) -> Result<(&'a Kernel<Along<O>>, Geometry)> {
+    let wide = family
+        .wide
+        .as_ref()
+        .filter(|_| loads::suits_wide(plan))
+        .map(|kernels| (kernels, Shape::new(plan, WIDE)));
+    let (single, busy) = (
+        (&family.single, Shape::new(plan, 1)),
+        BUSY_THREADS * u64::from(launcher.multiprocessors()),
+    );
+    for (kernels, shape) in wide.iter().chain([&single]) {
+        if let Some(size) = shape.light_team(busy) {
+            return Ok((
+                &kernels.light,
+                shape.geometry(size, true, 1, (shape.count * size).div_ceil(BLOCK))?,
+            ));
+        }
+    }
+
+    let (kernels, shape) = wide.unwrap_or(single);
+    let resident = u64::from(launcher.resident_blocks(&kernels.general)?);
+    let size = shape.team(resident * BLOCK);
+    let tiles = shape.count.div_ceil(BLOCK / size);
+    let splits = match shape.batches() / size {
+        own if own < BATCHES_TO_SPLIT || tiles > MAX_TICKETS => 1,
+        // One wave of blocks is best, if that leaves few places empty.
+        own if tiles <= resident && resident % tiles <= resident / 4 => {
+            (resident / tiles).min(own / 2)
+        }
+        own => (2 * resident / tiles).clamp(1, own / BATCHES_TO_SPLIT),
+    };
+    let blocks = if splits > 1 { tiles * splits } else { tiles.min(16 * resident) };
+    Ok((&kernels.general, shape.geometry(size, !plan.has_columns(), splits, blocks)?))
+}
+
+/// A plan as teams that read `lanes` slices at once see it.
+struct Shape<'a> {
+    plan: &'a AxesPlan,
+    lanes: usize,
+    /// The number of teams' worth of slices.
+    count: u64,
+    /// The reduced axes, with that of the runs first.
+    reduced: Walk<2>,
+    /// Whether that is not the fastest.
+    across_first: bool,
+    unit: Unit,
+    load_bytes: u64,
+    /// The batches in a run. A batch is what one thread loads at once.
+    run_batches: u64,
+}
+
+impl<'a> Shape<'a> {
+    fn new(plan: &'a AxesPlan, lanes: usize) -> Self {
+        let (mut reduced, mut unit, size) =
+            (plan.reduced.clone(), loads::unit(plan), plan.input.size());
+        let is_short = reduced.inner.size < SHORT_RUN;
+        let longer = reduced
+            .outer
+            .first_mut()
+            .filter(|next| is_short && next.size > reduced.inner.size.min(SHORT_RUN / 8));
+        let across_first = longer.map(|next| std::mem::swap(next, &mut reduced.inner)).is_some();
+        if across_first && unit == Unit::Packet {
+            unit = Unit::Element;
+        }
+        let (load_bytes, batch) = match unit {
+            Unit::Packet => (PACKET_BYTES, PACKETS_AT_ONCE * PACKET_BYTES / size),
+            _ => (lanes * size, elements_at_once(lanes * size)),
+        };
+        let (count, run_batches) =
+            ((plan.kept.len() / lanes) as u64, reduced.inner.size.div_ceil(batch) as u64);
+        Self {
+            plan,
+            lanes,
+            count,
+            reduced,
+            across_first,
+            unit,
+            load_bytes: load_bytes as u64,
+            run_batches,
+        }
+    }
+
+    fn batches(&self) -> u64 {
+        self.run_batches * (self.reduced.len() / self.reduced.inner.size) as u64
+    }
+
+    /// The team of a light kernel, if one suits a GPU that `busy` threads keep busy.
+    fn light_team(&self, busy: u64) -> Option<u64> {
+        let Self { plan, lanes, count, load_bytes, run_batches, .. } = *self;
+        let (to_fill, most) =
+            (busy.div_ceil(count).next_power_of_two(), floor_power_of_two(run_batches));
+        // A team's threads should read two sectors between them.
+        let size = if !plan.has_columns() {
+            let coalesced = (2 * SECTOR_BYTES / load_bytes).min(most);
+            floor_power_of_two(run_batches / BATCHES_TO_SHARE)
+                .max(coalesced)
+                .max(to_fill.min(run_batches.next_power_of_two()))
+        } else if lanes > 1 || plan.kept.inner.size as u64 * load_bytes >= SECTOR_BYTES {
+            1
+        } else {
+            (2 * SECTOR_BYTES / plan.reduced.inner.strides[0].unsigned_abs().max(1) as u64)
+                .next_power_of_two()
+                .min(most)
+        };
+        let is_plain = match self.unit {
+            Unit::Packet => loads::has_whole_packets(plan),
+            Unit::Element => true,
+            Unit::Unaligned => false,
+        };
+        let (size, own) = (size.min(WARP), run_batches.div_ceil(size.min(WARP)));
+        // Narrow loads need more threads, and so do the long chains of arithmetic on wide elements.
+        let needed = if load_bytes < 4 || plan.input.size() == 8 { busy } else { busy / 2 };
+        let longest = if plan.has_columns() { LIGHT_BATCHES } else { LIGHT_BATCHES / 4 };
+        let is_quick = own <= 2 || (count * size >= needed && own <= longest);
+        (is_plain && plan.reduced.outer.is_empty() && is_quick && count <= MAX_GRID).then_some(size)
+    }
+
+    /// The team of a general kernel, of which `resident` threads run at once.
+    fn team(&self, resident: u64) -> u64 {
+        let (batches, columns) =
+            (self.batches(), ((self.plan.kept.inner.size / self.lanes) as u64).next_power_of_two());
+        // A small call waits for its longest chain of loads, and a large one for the memory system.
+        let is_small = batches * self.count <= resident;
+        let fewest_columns = (if is_small { SECTOR_BYTES } else { 8 * SECTOR_BYTES }
+            / self.load_bytes)
+            .min(WARP)
+            .min(columns);
+        // A warp should read adjacent memory.
+        let (smallest, largest) = match self.plan.has_columns() {
+            false => (WARP, BLOCK),
+            true => (if columns < WARP { BLOCK / columns } else { 1 }, BLOCK / fewest_columns),
+        };
+        let worthwhile = if is_small {
+            batches.next_power_of_two()
+        } else {
+            floor_power_of_two(batches / 2 * BATCHES_TO_SHARE)
+        };
+        let to_fill = (4 * resident).div_ceil(self.count).next_power_of_two();
+        to_fill.min(worthwhile).min(largest).max(smallest.min(floor_power_of_two(batches)))
+    }
+
+    fn geometry(&self, size: u64, adjacent: bool, splits: u64, blocks: u64) -> Result<Geometry> {
+        let Self { plan, lanes, ref reduced, across_first, unit, run_batches, .. } = *self;
+        let inner = plan.kept.inner;
         let grouped = Axis {
             size: inner.size / lanes,
             strides: inner.strides.map(|stride| stride.wrapping_mul(lanes as isize)),
         };
-        let (slices, fast) = slices(plan, grouped, plan.reduced.outer.iter().copied())?;
+        let (slices, fast) = slices(plan, grouped, reduced.outer.iter().copied())?;
         let run = Run {
-            len: fastest.size as u64,
-            strides: fastest.strides.map(|stride| stride as i64),
-            unit: unit(plan),
-        };
-
-        // A batch is what one thread loads at once.
-        let batch = if run.unit == Unit::Packet {
-            PACKETS_AT_ONCE * PACKET_BYTES / plan.input.size()
-        } else {
-            ELEMENTS_AT_ONCE
-        };
-        let run_batches = run.len.div_ceil(batch as u64);
-        let batches = run_batches * slices.positions;
-        let (resident, adjacent) = (u64::from(resident_blocks()?), !plan.has_columns());
-        // A warp should read adjacent memory, which sets one limit on the size of a team.
-        let (smallest, largest) = match (grouped.size as u64).next_power_of_two() {
-            _ if adjacent => (WARP, BLOCK),
-            columns if columns < WARP => (BLOCK / columns, BLOCK / columns),
-            _ => (1, BLOCK / WARP),
-        };
-        let to_fill = (WAVES * resident * BLOCK).div_ceil(slices.count).next_power_of_two();
-        let size = to_fill.clamp(smallest, largest).min(floor_power_of_two(batches + batches / 2));
-
-        let tiles = slices.count.div_ceil(BLOCK / size);
-        let splits = match batches / size {
-            own if own < BATCHES_TO_SPLIT || tiles > MAX_TICKETS => 1,
-            own if tiles <= resident / 8 => (resident / tiles).min(own / 2),
-            own => (WAVES * resident / tiles).clamp(1, own / BATCHES_TO_SPLIT),
+            len: reduced.inner.size as u64,
+            strides: reduced.inner.strides.map(|stride| stride as i64),
+            unit,
         };
         let threads = size * splits;
-        let across = (threads / run_batches.next_power_of_two()).clamp(1, slices.positions);
+        let across = if across_first { threads } else { threads / run_batches.next_power_of_two() }
+            .clamp(1, slices.positions);
         let along = threads / across;
         let own_terms =
             (run.len.div_ceil(along) + 3 * PACKET_BYTES as u64) * slices.positions.div_ceil(across);
-        Ok(Self {
+        Ok(Geometry {
             slices,
             fast,
             run,
             teams: Teams {
                 size_bits: size.ilog2(),
                 adjacent,
+
                 splits: splits as u32,
                 along: along as u32,
                 across: across as u32,
+                across_first,
                 lanes: lanes as u32,
-                lane_strides: [inner.strides[1] as i64, inner.strides[2] as i64],
+                output_stride: inner.strides[2] as i64,
             },
-            blocks: if splits > 1 { tiles * splits } else { tiles.min(4 * WAVES * resident) }
-                as u32,
-            depth: (own_terms + splits + WARP).min(plan.reduced.len() as u64),
+            blocks: blocks as u32,
+            depth: (own_terms + splits + WARP).min(reduced.len() as u64),
             partial_bytes: if splits > 1 {
-                (tiles * splits * BLOCK / size) as usize * lanes * 8 * STATE_WORDS
+                (blocks * BLOCK / size) as usize * lanes * 8 * STATE_WORDS
             } else {
                 0
             },

@@ -1,6 +1,7 @@
 //! Choosing and launching the kernels of a reduction over some axes.
 
 mod geometry;
+mod loads;
 mod redo;
 
 use geometry::Geometry;
@@ -10,6 +11,8 @@ use samebits_core::{Cast, Format, Overflow, Widener};
 use samebits_kernels::launch::axes::{
     self as kernels, Along, Choosing, Doubts, Estimating, Family, Sink, WrappingInto,
 };
+
+use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 
 use super::{Launcher, Scratch, width};
 use crate::reduce::{AxesPlan, Precision, Task};
@@ -36,6 +39,7 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &AxesPlan) -> Result<()> {
             call.run(families, None, |_| WrappingInto { wrapping, size })
         }
         Task::Statistic { formula, precision, sink } => {
+            let is_f64 = plan.input == DType::F64;
             let families = match (precision, formula.terms) {
                 (Precision::Rough, Terms::Values) if formula.skips_nan => kernels::ROUGH_NANSUM,
                 (Precision::Rough, Terms::Values) => kernels::ROUGH_SUM,
@@ -44,6 +48,10 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &AxesPlan) -> Result<()> {
                 }
                 (Precision::Rough, Terms::Products) => kernels::ROUGH_PRODUCTS,
                 (Precision::Rough, Terms::Deviations) => kernels::ROUGH_MOMENTS,
+                (_, Terms::Values) if is_f64 => kernels::F64_SUM,
+                (_, Terms::Products) if is_f64 && plan.has_one_input() => kernels::F64_SQUARES,
+                (_, Terms::Products) if is_f64 => kernels::F64_PRODUCTS,
+                (_, Terms::Deviations) if is_f64 => kernels::F64_MOMENTS,
                 (Precision::Fine, Terms::Values) => kernels::FINE_SUM,
                 (Precision::Fine, Terms::Products) => kernels::FINE_PRODUCTS,
                 (Precision::Fine, Terms::Deviations) => kernels::FINE_MOMENTS,
@@ -58,6 +66,7 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &AxesPlan) -> Result<()> {
                     plan.input.format().filter(|format| format.bits() <= 8).unwrap_or(Format::F16),
                 ),
                 is_bf16: plan.input == DType::BF16,
+                gives_bf16: formula.output == DType::BF16.encoding(),
             })
         }
     }
@@ -78,18 +87,15 @@ impl<L: Launcher> Call<'_, L> {
         operation: impl FnOnce(u64) -> O,
     ) -> Result<()> {
         let Self { launcher, plan } = *self;
-        let family = &families[width(plan.input.size())];
-        let wide = family.wide.as_ref().filter(|_| geometry::suits_wide(plan));
-        let kernel = wide.unwrap_or(&family.single);
-        let Geometry { slices, fast, run, teams, blocks, depth, partial_bytes } =
-            Geometry::new(plan, wide.is_some(), || launcher.resident_blocks(kernel))?;
+        let family = &families[width(plan.input.size()).min(families.len() - 1)];
+        let (kernel, Geometry { slices, fast, run, teams, blocks, depth, partial_bytes }) =
+            geometry::choose(launcher, plan, family)?;
 
-        let scratch_bytes = partial_bytes + redo.as_ref().map_or(0, Redo::scratch_bytes);
-        let scratch = (scratch_bytes > 0).then(|| launcher.scratch(scratch_bytes)).transpose()?;
-        let workspace =
-            (teams.splits > 1 || redo.is_some()).then(|| launcher.workspace()).transpose()?;
-        let [partials, workspace] =
-            [&scratch, &workspace].map(|memory| memory.as_ref().map_or(0, Scratch::address));
+        let room = partial_bytes + redo.as_ref().map_or(0, Redo::scratch_bytes);
+        let memory =
+            (teams.splits > 1 || redo.is_some()).then(|| launcher.workspace(room)).transpose()?;
+        let workspace = memory.as_ref().map_or(0, Scratch::address);
+        let partials = workspace + WORKSPACE_BYTES as u64;
         let redo = redo
             .map(|redo| redo.launch(launcher, plan, workspace, partials + partial_bytes as u64))
             .transpose()?;

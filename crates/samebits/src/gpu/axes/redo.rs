@@ -1,6 +1,6 @@
 //! Sharing out the results that an estimate may leave in doubt.
 
-use samebits_core::statistic::Formula;
+use samebits_core::statistic::{Formula, Record};
 use samebits_kernels::launch::Kernel;
 use samebits_kernels::launch::axes::{Doubts, EXACT, Exact};
 use samebits_kernels::launch::workspace::MAX_RANGES;
@@ -69,7 +69,7 @@ impl Redo {
             results.div_ceil(MAX_RANGES).max(BLOCK_ELEMENTS / formula.count).next_power_of_two();
         let range_bits = range.ilog2();
         let part_bits =
-            range_bits.saturating_sub(u32::BITS.ilog2()).max(range_bits.min(threads.ilog2()));
+            range_bits.saturating_sub(u32::BITS.ilog2()).max(range_bits.min(Exact::SCAN.ilog2()));
         let team =
             (formula.count / THREAD_ELEMENTS).clamp(1, workers.into()).next_power_of_two() as u32;
         let (slices, fast) = geometry::slices(plan, plan.kept.inner, plan.reduced.axes())?;
@@ -77,6 +77,11 @@ impl Redo {
             formula,
             spans,
             to_records,
+            mark_offset: if to_records {
+                Record::pending_byte(formula.input)
+            } else {
+                plan.output_size - 1
+            } as u32,
             workers,
             team,
             splits: splits as u32,

@@ -1,0 +1,118 @@
+//! From the tallies of a tile to its outputs.
+
+use std::mem::MaybeUninit;
+
+use fearless_simd::{Level, dispatch};
+use samebits_core::Word;
+use samebits_core::statistic::{Estimator, Interval, Tally};
+use samebits_kernels::launch::axes::Sink;
+
+use super::fetch::store_all;
+use super::lanes::{Outputs, States, WIDTH, state_at};
+use super::tallies::Fpu;
+use crate::cpu::records;
+use crate::walk::advance;
+
+/// Writes the results, and lists those that are in doubt.
+///
+/// # Safety
+///
+/// The outputs must be writable.
+#[inline(never)]
+pub unsafe fn run<T: Tally>(
+    level: Level,
+    estimator: &Estimator,
+    sink: Sink,
+    states: &States,
+    outputs: Outputs,
+) {
+    let (rows, formula) = (states.rows::<f64>(outputs.width), &estimator.formula);
+    if sink == Sink::Record {
+        return outputs.doubts.extend((0..outputs.width).filter(|&slice| {
+            let [address] = advance([outputs.address], [outputs.stride], slice);
+            let state =
+                std::array::from_fn(|word| if word < T::WORDS { rows[word][slice] } else { 0.0 });
+            // SAFETY: as the caller promises.
+            !unsafe { records::at(address, formula.input) }.deposit(formula, state)
+        }));
+    }
+    let mut ends = [[const { MaybeUninit::uninit() }; WIDTH]; 2];
+    let [lower, upper] = ends.each_mut().map(|end| &mut end[..outputs.width]);
+    dispatch!(level, _ => estimator.specialize(T::TERMS, #[inline(always)] |estimator| {
+        // A copy is known not to change as the ends are written.
+        let rows = *std::convert::identity(&rows);
+        for (slice, (lower, upper)) in lower.iter_mut().zip(upper.iter_mut()).enumerate() {
+            // SAFETY: the rows are as long as the ends.
+            let result = T::result::<Fpu>(unsafe { state_at(rows, slice) }, &estimator, estimator.terms());
+            lower.write(result.lower);
+            upper.write(result.upper);
+        }
+    }));
+    // SAFETY: all were just written, and the rest is as the caller promises.
+    unsafe {
+        round(
+            level,
+            estimator,
+            sink,
+            [lower, upper].map(|end| &*(std::ptr::from_ref(end) as *const [f64])),
+            outputs,
+        )
+    }
+}
+
+/// # Safety
+///
+/// As for [`run`].
+unsafe fn round(
+    level: Level,
+    estimator: &Estimator,
+    sink: Sink,
+    ends: [&[f64]; 2],
+    outputs: Outputs,
+) {
+    // SAFETY: as the caller promises.
+    dispatch!(level, _ => unsafe {
+        match outputs.size {
+            8 => round_to::<u64>(estimator, sink, ends, outputs),
+            4 => round_to::<u32>(estimator, sink, ends, outputs),
+            _ => round_to::<u16>(estimator, sink, ends, outputs),
+        }
+    });
+}
+
+/// # Safety
+///
+/// As for [`run`].
+#[inline(always)]
+unsafe fn round_to<Out: Word>(
+    estimator: &Estimator,
+    sink: Sink,
+    [lower, upper]: [&[f64]; 2],
+    outputs: Outputs,
+) {
+    let size = if Out::BITS > 16 { Out::BYTES } else { outputs.size.clamp(1, 2) };
+    let results = lower.iter().zip(upper).map(|(&lower, &upper)| Interval { lower, upper });
+    estimator.specialize_output::<Out>(
+        #[inline(always)]
+        |estimator| {
+            let codes = upper.iter().map(
+                #[inline(always)]
+                |&upper| estimator.code::<Out>(upper).extend(),
+            );
+            // SAFETY: as the caller promises.
+            unsafe { store_all(outputs.address, outputs.stride, size, codes) };
+            let mut doubts = 0_u64;
+            for result in results.clone() {
+                doubts += u64::from(!estimator.is_sure::<Out>(result));
+            }
+            if doubts > 0 && sink == Sink::Sure {
+                outputs.doubts.extend(
+                    results
+                        .enumerate()
+                        .filter(|&(_, result)| !estimator.is_sure::<Out>(result))
+                        .map(|(slice, _)| slice),
+                );
+            }
+        },
+    );
+}
