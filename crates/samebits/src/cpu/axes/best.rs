@@ -9,7 +9,7 @@ use samebits_core::{Ranking, Word, better};
 
 use super::fetch::{Piece, store_all};
 use super::lanes::{Companion, Outputs, SliceFold, States};
-use crate::cpu::memory::words;
+use crate::cpu::memory::{CACHE_LINE, prefetch, words};
 
 /// Loops of one length have no slow end, so rows are read in chunks of this many bytes. The last
 /// overlaps the one before.
@@ -175,12 +175,17 @@ impl<W: Word, const IRREGULAR: bool> SliceFold for BestIndex<W, IRREGULAR> {
         let ([ranks, indices, ..], [first, step]) =
             (states.rows_mut::<u64>(piece.lines.end), piece.indices);
         let (ranking, runs_backward) = (self.0.assuming(IRREGULAR), step.cast_signed() < 0);
+        let is_long = piece.bytes.saturating_mul(piece.lines.len()) >= 64 * BLOCK_BYTES;
         for slice in piece.lines.clone() {
             let [bytes, _] = piece.items(slice);
             let block_at = |start: usize| &bytes[start..bytes.len().min(start + BLOCK_BYTES)];
             let (mut best, mut start, mut next) =
                 (ranking.level::<W, W>(highest(ranking, block_at(0))), 0, BLOCK_BYTES);
             while next < bytes.len() {
+                let ahead = bytes.as_ptr().wrapping_add(next + 2 * BLOCK_BYTES);
+                (0..BLOCK_BYTES / CACHE_LINE)
+                    .filter(|_| is_long)
+                    .for_each(|line| prefetch(ahead.wrapping_add(line * CACHE_LINE)));
                 let rank = ranking.level::<W, W>(highest(ranking, block_at(next)));
                 if rank > best || (runs_backward && rank == best) {
                     (best, start) = (rank, next);

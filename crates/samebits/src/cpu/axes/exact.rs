@@ -4,8 +4,8 @@
 //! go through the SIMD sum too.
 
 use fearless_simd::dispatch;
-use samebits_core::Flags;
 use samebits_core::statistic::{Fixed, Formula, Terms, Totals};
+use samebits_core::{Flags, Order, Word};
 use samebits_kernels::launch::axes::Sink;
 
 use super::fetch::{BUFFERED, Cutter, Reading};
@@ -17,6 +17,8 @@ use crate::reduce::{AxesPlan, Task};
 
 /// Slices that may share cache lines are read in turns, this many at a time.
 const GROUP: usize = 16;
+/// The positions of a turn. The lines of more would not stay in the cache if they are a power of two apart.
+const TURN: usize = 128;
 /// Fewer elements than this are added one at a time.
 const FEW: usize = 32;
 
@@ -39,7 +41,7 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, mut slices: impl Iterator<Item = [u
             return;
         }
         let add = |sums: &mut Vec<Sums>, positions: std::ops::Range<usize>| {
-            let step = if group.len() > 1 { BUFFERED / 2 } else { usize::MAX };
+            let step = if group.len() > 1 { TURN } else { usize::MAX };
             for first in positions.clone().step_by(step) {
                 for (sums, &[x, y, _]) in sums.iter_mut().zip(&group) {
                     let part = first..positions.end.min(first.saturating_add(step));
@@ -138,8 +140,8 @@ impl Sums {
         }
         let (mut buffer, mut numbers) = (Buffer::EMPTY, x);
         if formula.skips_nan {
-            let order = samebits_core::Order::<u64>::new(formula.input);
-            numbers = with_word!(size, W => buffer.filtered(words::<W>(x), |code| !order.is_nan(samebits_core::Word::extend(code))));
+            let order = Order::<u64>::new(formula.input);
+            numbers = with_word!(size, W => buffer.filtered(words::<W>(x), |code| !order.is_nan(code.extend())));
             self.skipped += ((x.len() - numbers.len()) / size) as u64;
         }
         if formula.terms != Terms::Products && !numbers.is_empty() {
@@ -150,8 +152,7 @@ impl Sums {
     fn add_singly(&mut self, formula: &Formula, x: &[u8], y: &[u8]) {
         let (mut totals, input) = (self.totals(formula), formula.input);
         with_word!(input.size(), W => for (x, y) in words::<W>(x).zip(words::<W>(y)) {
-            let [x, y] = [x, y].map(|code| input.decode(samebits_core::Word::extend(code)));
-            totals.add(formula, x, y);
+            totals.add(formula, input.decode(x.extend()), input.decode(y.extend()));
         });
         if x.len() >= FEW * input.size() || formula.count > 1 << 24 {
             totals.values.carry();

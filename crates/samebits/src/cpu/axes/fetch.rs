@@ -7,7 +7,7 @@ use fearless_simd::{Level, dispatch};
 use samebits_core::{Cast, Format, Overflow};
 
 use crate::DType;
-use crate::cpu::memory::{self, Buffer, with_word};
+use crate::cpu::memory::{self, Buffer, CACHE_LINE, with_word};
 use crate::cpu::{Cpu, map};
 use crate::layout::PerAxis;
 use crate::walk::{Axis, Walk, advance};
@@ -109,18 +109,15 @@ impl<'a> Piece<'a> {
     #[inline(always)]
     pub fn several<const MOST: usize>(&self, first: usize, count: usize) -> [[&'a [u8]; 2]; MOST] {
         assert!(self.lines.start <= first && first + count <= self.lines.end);
-        std::array::from_fn(
-            #[inline(always)]
-            |line| {
-                let [x, y] = advance(self.starts, self.strides, first + line - self.lines.start);
-                if line < count {
-                    // SAFETY: `Cutter::for_each` made the piece from memory that is readable for `'a`.
-                    unsafe { [memory::bytes(x, self.bytes), memory::bytes(y, self.bytes)] }
-                } else {
-                    [&[][..]; 2]
-                }
-            },
-        )
+        let (mut lines, [mut x, mut y]) =
+            ([[&[][..]; 2]; MOST], advance(self.starts, self.strides, first - self.lines.start));
+        for line in &mut lines[..count] {
+            // SAFETY: `Cutter::for_each` made the piece from memory that is readable for `'a`.
+            *line = unsafe { [memory::bytes(x, self.bytes), memory::bytes(y, self.bytes)] };
+            (x, y) =
+                (x.wrapping_add_signed(self.strides[0]), y.wrapping_add_signed(self.strides[1]));
+        }
+        lines
     }
 
     /// The bytes from one line to the next in the first input.
@@ -209,7 +206,13 @@ impl<'a> Cutter<'a> {
                     // SAFETY: as the caller promises.
                     let bytes = unsafe {
                         match walk.adjacent(size, all.clone()) {
-                            Some(address) => memory::bytes(address, all.len() * size),
+                            Some(address) => {
+                                let own = memory::bytes(address, all.len() * size);
+                                own.chunks(CACHE_LINE).for_each(|line| {
+                                    memory::prefetch(line.as_ptr().wrapping_add(2 * own.len()))
+                                });
+                                own
+                            }
                             None => raw.gather(&walk, size, all),
                         }
                     };

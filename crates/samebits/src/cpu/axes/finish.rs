@@ -40,7 +40,7 @@ pub unsafe fn run<T: Tally>(
     let [lower, upper] = ends.each_mut().map(|end| &mut end[..outputs.width]);
     dispatch!(level, _ => estimator.specialize(T::TERMS, #[inline(always)] |estimator| {
         // A copy is known not to change as the ends are written.
-        let rows = *std::convert::identity(&rows);
+        let rows = [rows[0], rows[1], rows[2], rows[3]];
         for (slice, (lower, upper)) in lower.iter_mut().zip(upper.iter_mut()).enumerate() {
             // SAFETY: the rows are as long as the ends.
             let result = T::result::<Fpu>(unsafe { state_at(rows, slice) }, &estimator, estimator.terms());

@@ -1,13 +1,16 @@
-//! The SIMD loops of a tile. They are written for one lane, and the compiler widens them.
+//! The SIMD loops of a tile. They are written for one lane, and the compiler widens them. It does
+//! not always inline the methods of arrays, and then cannot, so the loops do without those.
 
-use bytemuck::Pod;
+use std::ops::Range;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::{Level, Simd, dispatch};
 use samebits_core::Word;
 
 use super::fetch::{BUFFERED, Piece};
 use crate::cpu::memory::{CACHE_LINE, prefetch};
 
-/// The most slices in a tile.
+/// The most slices in a tile, if their states have 64-bit words.
 pub const WIDTH: usize = BUFFERED;
 /// The positions that are added for each load and store of the states.
 pub const LINES: usize = 4;
@@ -25,12 +28,29 @@ pub struct States([[u64; WIDTH + 8]; 4]);
 impl States {
     #[inline(always)]
     pub fn rows<L: Pod>(&self, width: usize) -> [&[L]; 4] {
-        self.0.each_ref().map(|row| &bytemuck::cast_slice(row)[..width])
+        let [a, b, c, d] = &self.0;
+        [
+            &cast_slice(a)[..width],
+            &cast_slice(b)[..width],
+            &cast_slice(c)[..width],
+            &cast_slice(d)[..width],
+        ]
     }
 
     #[inline(always)]
     pub fn rows_mut<L: Pod>(&mut self, width: usize) -> [&mut [L]; 4] {
-        self.0.each_mut().map(|row| &mut bytemuck::cast_slice_mut(row)[..width])
+        self.part_mut(0..width)
+    }
+
+    #[inline(always)]
+    fn part_mut<L: Pod>(&mut self, Range { start, end }: Range<usize>) -> [&mut [L]; 4] {
+        let [a, b, c, d] = &mut self.0;
+        [
+            &mut cast_slice_mut(a)[start..end],
+            &mut cast_slice_mut(b)[start..end],
+            &mut cast_slice_mut(c)[start..end],
+            &mut cast_slice_mut(d)[start..end],
+        ]
     }
 }
 
@@ -87,6 +107,8 @@ pub trait SliceFold: Copy + Sync {
 pub trait Loops: Sync {
     fn companion(&self) -> Companion;
     fn rounds(&self) -> bool;
+    /// The most slices whose states fit.
+    fn capacity(&self) -> usize;
     fn start(&self, states: &mut States, width: usize);
     /// Adds each line of `piece` to all states. `indices` are those of line 0 and the step to the next.
     fn add_positions(
@@ -134,7 +156,7 @@ fn update<F: SliceFold>(
     for slice in 0..width {
         // SAFETY: the lengths were just checked.
         unsafe {
-            let state = next(state_at(rows.each_ref().map(|row| &**row), slice), slice);
+            let state = next(state_at([rows[0], rows[1], rows[2], rows[3]], slice), slice);
             for word in 0..F::WORDS {
                 *rows[word].get_unchecked_mut(slice) = state[word];
             }
@@ -150,10 +172,14 @@ fn update<F: SliceFold>(
 #[inline(always)]
 pub unsafe fn state_at<L: Copy>(rows: [&[L]; 4], slice: usize) -> [L; 4] {
     // SAFETY: as the caller promises.
-    std::array::from_fn(
-        #[inline(always)]
-        |word| unsafe { *rows[word].get_unchecked(slice) },
-    )
+    unsafe {
+        [
+            *rows[0].get_unchecked(slice),
+            *rows[1].get_unchecked(slice),
+            *rows[2].get_unchecked(slice),
+            *rows[3].get_unchecked(slice),
+        ]
+    }
 }
 
 #[inline(always)]
@@ -189,7 +215,7 @@ fn add_lines<F: SliceFold, const COUNT: usize>(
     let stride = piece.stride().unsigned_abs();
     let prefetches =
         COUNT > 1 && stride > piece.bytes && stride.saturating_mul(piece.lines.len()) >= FAR_BYTES;
-    let part = if prefetches { PART_BYTES / F::Item::BYTES } else { WIDTH };
+    let part = if prefetches { PART_BYTES / F::Item::BYTES } else { width };
     let mut start = 0;
     while start < width {
         if prefetches {
@@ -202,10 +228,7 @@ fn add_lines<F: SliceFold, const COUNT: usize>(
                     .for_each(|number| prefetch(ahead.wrapping_add(number * CACHE_LINE)));
             }
         }
-        let [first, second, third, fourth] = states.rows_mut(width.min(start + part)).map(
-            #[inline(always)]
-            |row| &mut row[start..],
-        );
+        let [first, second, third, fourth] = states.part_mut(start..width.min(start + part));
         update::<F>(
             first,
             second,
@@ -213,7 +236,12 @@ fn add_lines<F: SliceFold, const COUNT: usize>(
             fourth,
             #[inline(always)]
             |mut state, slice| {
-                for (number, [items, factors]) in lines.into_iter().enumerate() {
+                #[expect(
+                    clippy::needless_range_loop,
+                    reason = "an iterator would test each line for null"
+                )]
+                for number in 0..COUNT {
+                    let [items, factors] = lines[number];
                     // SAFETY: the lines and the anchors have `width` items.
                     let load = |items| unsafe { item::<F::Item>(items, start + slice) };
                     let companion = match F::COMPANION {
@@ -237,6 +265,10 @@ impl<F: SliceFold> Loops for F {
 
     fn rounds(&self) -> bool {
         F::ROUNDS
+    }
+
+    fn capacity(&self) -> usize {
+        WIDTH * size_of::<u64>() / size_of::<F::Lane>()
     }
 
     fn start(&self, states: &mut States, width: usize) {

@@ -49,9 +49,25 @@ impl<S: Simd, T: CpuTally, W: Word, const SQUARES: bool> Reader<S, T, W, SQUARES
 
     #[inline(always)]
     fn start(&self) -> Wide<S> {
-        T::START.map(
+        let (simd, [a, b, c, d]) = (self.0, T::START);
+        [
+            S::f64s::splat(simd, a),
+            S::f64s::splat(simd, b),
+            S::f64s::splat(simd, c),
+            S::f64s::splat(simd, d),
+        ]
+    }
+
+    /// # Safety
+    ///
+    /// Each `index(lane)` must be inside `items`.
+    #[inline(always)]
+    unsafe fn values(&self, items: &[u8], index: &impl Fn(usize) -> usize) -> S::f64s {
+        // SAFETY: as the caller promises.
+        S::f64s::from_fn(
+            self.0,
             #[inline(always)]
-            |word| S::f64s::splat(self.0, word),
+            |lane| value(unsafe { item::<W>(items, index(lane)) }),
         )
     }
 
@@ -67,17 +83,8 @@ impl<S: Simd, T: CpuTally, W: Word, const SQUARES: bool> Reader<S, T, W, SQUARES
         anchor: f64,
         index: impl Fn(usize) -> usize,
     ) -> [S::f64s; 2] {
-        let [own, factors] = [x, y].map(
-            #[inline(always)]
-            |items| {
-                S::f64s::from_fn(
-                    self.0,
-                    #[inline(always)]
-                    // SAFETY: as the caller promises.
-                    |lane| value(unsafe { item::<W>(items, index(lane)) }),
-                )
-            },
-        );
+        // SAFETY: as the caller promises.
+        let (own, factors) = unsafe { (self.values(x, &index), self.values(y, &index)) };
         [
             own,
             if Self::HAS_FACTORS {
@@ -302,11 +309,12 @@ pub fn add<S: Simd, T: CpuTally, W: Word, const SQUARES: bool>(
         first += lanes;
     }
     for slice in first..end {
-        let own = reader.one(piece.items(slice), anchor(slice)).map(
-            #[inline(always)]
-            |word| word.as_slice()[0],
+        let [a, b, c, d] = reader.one(piece.items(slice), anchor(slice));
+        let before = [rows[0][slice], rows[1][slice], rows[2][slice], rows[3][slice]];
+        let merged = <T::In<Fpu>>::merge(
+            before,
+            [a.as_slice()[0], b.as_slice()[0], c.as_slice()[0], d.as_slice()[0]],
         );
-        let merged = <T::In<Fpu>>::merge(rows.each_ref().map(|row| row[slice]), own);
         (0..T::WORDS).for_each(|word| rows[word][slice] = merged[word]);
     }
 }

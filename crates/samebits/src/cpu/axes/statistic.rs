@@ -11,7 +11,7 @@ use samebits_core::statistic::{
 use samebits_kernels::launch::axes::Sink;
 
 use super::fetch::{Piece, Reading};
-use super::lanes::{Companion, Outputs, SliceFold, States};
+use super::lanes::{Companion, Outputs, SliceFold, States, WIDTH};
 use super::rows::{self, value};
 use super::tallies::{CpuTally, Drifting, Fpu};
 use super::tiles::{self, Tiles};
@@ -23,7 +23,8 @@ use crate::walk::advance;
 
 /// Sums of this many elements seldom tie.
 const FEW_TIES: u64 = 96;
-/// From this length on, a row's plain sum is quickest in integers, for a rough and a fine tally.
+/// From this length on, a row's plain sum is quickest in integers, where a rough tally reads the
+/// elements in place, and elsewhere.
 const LONG_ROWS: [usize; 2] = [1 << 14, 1 << 11];
 
 /// # Safety
@@ -31,10 +32,11 @@ const LONG_ROWS: [usize; 2] = [1 << 14, 1 << 11];
 /// As for [`super::run`].
 pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, formula: &Formula, precision: Precision, sink: Sink) {
     let (input, run, is_fine) = (plan.input, plan.reduced.inner, precision == Precision::Fine);
-    let has_long_rows =
-        run.strides[0] == input.size() as isize && run.size >= LONG_ROWS[usize::from(is_fine)];
+    let has_long_rows = run.strides[0] == input.size() as isize
+        && run.size
+            >= LONG_ROWS[usize::from(is_fine || !matches!(input, DType::F32 | DType::BF16))];
     if formula.terms == Terms::Values && !formula.skips_nan && has_long_rows {
-        let tiles = Tiles::new(plan, Reading::raw(cpu, input), false);
+        let tiles = Tiles::new(plan, Reading::raw(cpu, input), false, WIDTH);
         return tiles.for_each(cpu, plan, |cpu, start, width| {
             // SAFETY: as the caller promises, and only this call has the tile.
             unsafe {

@@ -44,7 +44,7 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    pub fn new(plan: &AxesPlan, reading: Reading, has_indices: bool) -> Self {
+    pub fn new(plan: &AxesPlan, reading: Reading, has_indices: bool, capacity: usize) -> Self {
         let (mut kept, run, len, size) =
             (plan.kept.clone(), plan.reduced.inner, plan.reduced.len(), plan.input.size());
         let is_short =
@@ -66,7 +66,7 @@ impl Tiles {
         };
         let by_lanes =
             (plan.has_columns() && fills_lanes) || (is_short && kept.inner.size >= len.min(NARROW));
-        let widest = if reading.copies(stride) { WIDTH / LINES } else { WIDTH };
+        let widest = if reading.copies(stride) { BUFFERED / LINES } else { capacity };
         let width = match by_lanes {
             true if stride.unsigned_abs() <= size => widest,
             true => (TILE_BYTES / stride.unsigned_abs() / 16 * 16).clamp(64, widest),
@@ -133,8 +133,11 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, reading: Reading, loops: &dyn Loops
         (loops.companion(), if loops.rounds() { ROW_STRETCH } else { usize::MAX });
     let both = companion == Companion::Factor && !plan.has_one_input();
     let cutter = Cutter::new(reading, &plan.reduced, both, companion == Companion::Index, longest);
-    let job =
-        Job { tiles: Tiles::new(plan, reading, companion == Companion::Index), cutter, loops };
+    let job = Job {
+        tiles: Tiles::new(plan, reading, companion == Companion::Index, loops.capacity()),
+        cutter,
+        loops,
+    };
     let (strides, len, level) = (job.tiles.kept.inner.strides, plan.reduced.len(), reading.level);
     job.tiles.for_each(cpu, plan, |cpu, start, width| {
         let mut doubts = Vec::new();
@@ -288,7 +291,7 @@ impl Job<'_> {
             );
             // SAFETY: as the caller promises.
             unsafe {
-                Cutter::new(reading, &tile, both, false, WIDTH).for_each(
+                Cutter::new(reading, &tile, both, false, usize::MAX).for_each(
                     first,
                     steps.map(|step| step.wrapping_mul(together as isize)),
                     count,
@@ -318,6 +321,10 @@ impl Job<'_> {
             && self.loops.companion() != Companion::Index
             && carries_on(0)
             && (carries_on(1) || !self.cutter.both);
-        if can_span { (self.tiles.widest / 2 / width).min(len.min(run.size) / 8).max(1) } else { 1 }
+        if can_span {
+            (self.tiles.widest.min(WIDTH) / 2 / width).min(len.min(run.size) / 8).max(1)
+        } else {
+            1
+        }
     }
 }
