@@ -105,10 +105,38 @@ impl Sums {
         Ok(self.sums.with_words(words))
     }
 
+    /// A copy of the sums on the device of `like`.
+    fn moved(&self, like: &Array) -> PyResult<Accumulator<Home>> {
+        let (py, bytes) = (like.object.py(), self.bytes());
+        let place @ Place::Cuda { ordinal, stream } = like.memory.place else {
+            return Ok(self.on_host(py)?.map_words(Home::Host));
+        };
+        let (array, queue) = (like.row_major(&[bytes.max(1)], DType::U8)?, queue(ordinal, stream)?);
+        let (address, copy) = (
+            array.memory.address,
+            (!self.sums.has_no_terms()).then(|| self.on_host(py)).transpose()?,
+        );
+        py.detach(|| match &copy {
+            // SAFETY: the new array holds that many bytes.
+            Some(copy) if bytes > 0 => unsafe {
+                queue.upload(bytemuck::cast_slice(copy.words()), address as u64)
+            },
+            // SAFETY: as above. Clearing, unlike a copy, can be part of a graph.
+            _ => unsafe { queue.clear(address as u64, bytes) },
+        })
+        .or_raise()?;
+        Ok(self.sums.with_words(Home::Gpu {
+            owner: array.object.unbind(),
+            address,
+            len: bytes / 8,
+            place,
+        }))
+    }
+
     /// The sums, moved if need be, for work on the device and stream of `like`.
     pub fn beside(&mut self, like: &Array) -> PyResult<&mut Accumulator<Home>> {
         if !self.is_beside(like) {
-            self.sums = moved(self.on_host(like.object.py())?, like)?;
+            self.sums = self.moved(like)?;
             self.kind = Some(kind_of(like)?);
         }
         if let Home::Gpu { place, .. } = self.sums.words_mut() {
@@ -132,7 +160,7 @@ impl Sums {
         if self.is_beside(like) {
             change(self.beside(like)?)?;
         } else {
-            let mut sums = moved(self.on_host(like.object.py())?, like)?;
+            let mut sums = self.moved(like)?;
             change(&mut sums)?;
             self.sums = sums;
         }
@@ -146,31 +174,4 @@ fn kind_of(like: &Array) -> PyResult<(Py<PyType>, Py<PyAny>)> {
         like.object.get_type().unbind(),
         like.row_major(&[1], DType::U8)?.into_result(like)?.unbind(),
     ))
-}
-
-/// `sums` on the device of `like`.
-fn moved(sums: Accumulator, like: &Array) -> PyResult<Accumulator<Home>> {
-    let place @ Place::Cuda { ordinal, stream } = like.memory.place else {
-        return Ok(sums.map_words(Home::Host));
-    };
-    let (words, queue) = (sums.words(), queue(ordinal, stream)?);
-    let array = like.row_major(&[8 * words.len().max(1)], DType::U8)?;
-    let (address, bytes) = (array.memory.address, bytemuck::cast_slice(words));
-    like.object
-        .py()
-        // SAFETY: the new array holds that many bytes. Clearing, unlike a copy, can be part of a graph.
-        .detach(|| unsafe {
-            if words.iter().all(|&word| word == 0) {
-                queue.clear(address as u64, bytes.len())
-            } else {
-                queue.upload(bytes, address as u64)
-            }
-        })
-        .or_raise()?;
-    Ok(sums.with_words(Home::Gpu {
-        owner: array.object.unbind(),
-        address,
-        len: words.len(),
-        place,
-    }))
 }

@@ -8,7 +8,7 @@ use samebits_kernels::launch::records::Action;
 use crate::device::{self, Plan};
 use crate::reduce::Request;
 use crate::walk::{Axis, Walk};
-use crate::{DType, Device, Error, Layout, ReduceOptions, Reduction, Result, View, ViewMut, cpu};
+use crate::{DType, Device, Error, Layout, Place, ReduceOptions, Reduction, Result, View, ViewMut};
 
 /// The most terms in one sum.
 const MAX_COUNT: u64 = i64::MAX as u64;
@@ -66,8 +66,9 @@ impl Accumulator {
     pub fn new(dtype: DType, shape: &[usize]) -> Result<Self> {
         let words = Record::words(dtype.encoding());
         let layout = Layout::contiguous(shape, 8 * words)?;
-        let mut zeros = cpu::with_room(layout.len() * words)?;
-        zeros.resize(layout.len() * words, 0);
+        let out_of_memory =
+            |()| Error::OutOfMemory { bytes: 8 * words * layout.len(), place: Place::Host };
+        let zeros = bytemuck::try_zeroed_vec(layout.len() * words).map_err(out_of_memory)?;
         Ok(Self { dtype, layout, count: 0, words: zeros })
     }
 }
@@ -81,6 +82,11 @@ impl<W> Accumulator<W> {
     /// The shape of the array of sums.
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
+    }
+
+    /// Whether no term has been added.
+    pub fn has_no_terms(&self) -> bool {
+        self.count == 0
     }
 
     /// The memory that holds the sums. Its layout is private, but all zeros is no terms.

@@ -33,6 +33,18 @@ fn higher<W: Word>(a: u64, b: u64) -> u64 {
     if W::BITS == 64 { a.max(b) } else { (a as u32).max(b as u32).into() }
 }
 
+/// Calls `body` with the kind of ranking as a constant.
+#[inline(always)]
+fn specialize<W: Word>(operation: &Choosing, body: impl FnOnce(&Choosing) -> State) -> State {
+    let assuming =
+        |is_irregular| Choosing { ranking: operation.ranking.assuming(is_irregular), ..*operation };
+    if W::BITS == 8 && operation.ranking.is_irregular() {
+        body(&assuming(true))
+    } else {
+        body(&assuming(false))
+    }
+}
+
 const fn packets<W: Word>() -> usize {
     if W::BITS == 8 { PACKETS_AT_ONCE / 2 } else { PACKETS_AT_ONCE }
 }
@@ -54,6 +66,19 @@ impl<W: Word> SliceFold for Best<W> {
     #[inline(always)]
     fn add(operation: &Choosing, state: State, code: W, _: u64) -> State {
         Self::merge(state, [rank(operation, code, false), 0, 0, 0])
+    }
+
+    #[inline(always)]
+    fn add_packet(
+        operation: &Choosing,
+        state: State,
+        packet: Packet,
+        _: Packet,
+        _: [u64; 2],
+    ) -> State {
+        specialize::<W>(operation, |operation| {
+            packet.lanes().fold(state, |state, code| Self::add(operation, state, code, 0))
+        })
     }
 
     #[inline(always)]
@@ -96,30 +121,32 @@ impl<W: Word> SliceFold for BestIndex<W> {
         _: Packet,
         [first, step]: [u64; 2],
     ) -> State {
-        let last = (PACKET_BYTES / W::BYTES - 1) as u32;
-        let ranks = packet
-            .lanes::<W>()
-            .map(
-                #[inline(always)]
-                |code| rank(operation, code, true),
-            )
-            .zip(0_u32..);
-        let (rank, lane) = if W::BITS < 32 {
-            // There is room below a rank for its lane, so one maximum finds both.
-            let tagged = ranks.fold(
-                0,
-                #[inline(always)]
-                |best: u32, (rank, lane)| best.max(rank as u32 + (last - lane)),
-            );
-            ((tagged & !last).into(), !tagged & last)
-        } else {
-            ranks.fold(
-                (0, 0),
-                #[inline(always)]
-                |best, next| if next.0 > best.0 { next } else { best },
-            )
-        };
-        Self::merge(state, [rank, !(first + u64::from(lane) * step), 0, 0])
+        specialize::<W>(operation, |operation| {
+            let last = (PACKET_BYTES / W::BYTES - 1) as u32;
+            let ranks = packet
+                .lanes::<W>()
+                .map(
+                    #[inline(always)]
+                    |code| rank(operation, code, true),
+                )
+                .zip(0_u32..);
+            let (rank, lane) = if W::BITS < 32 {
+                // There is room below a rank for its lane, so one maximum finds both.
+                let tagged = ranks.fold(
+                    0,
+                    #[inline(always)]
+                    |best: u32, (rank, lane)| best.max(rank as u32 + (last - lane)),
+                );
+                ((tagged & !last).into(), !tagged & last)
+            } else {
+                ranks.fold(
+                    (0, 0),
+                    #[inline(always)]
+                    |best, next| if next.0 > best.0 { next } else { best },
+                )
+            };
+            Self::merge(state, [rank, !(first + u64::from(lane) * step), 0, 0])
+        })
     }
 
     #[inline(always)]
