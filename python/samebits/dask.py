@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from numbers import Integral
 from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ import samebits as sb
 
 try:
     import dask.array as da
+    import dask.config
     from dask.array.utils import meta_from_array
 except ImportError as error:
     raise ImportError("samebits.dask needs Dask: pip install 'dask[array]'") from error
@@ -83,9 +85,11 @@ def _reduce(
         kind = f"{type(x).__module__}.{type(x).__qualname__}"
         raise TypeError(f"x is a {kind}, not a Dask array: use samebits.{name}")
     # Dask would silently drop chunks for a 1 in a dict.
+    if split_every is None:
+        split_every = dask.config.get("split_every", None)
     groups = split_every.values() if isinstance(split_every, dict) else [split_every]
-    if any(group is not None and group < 2 for group in groups):
-        raise ValueError(f"split_every is {split_every}, and must be at least 2")
+    if split_every is not None and not all(isinstance(n, Integral) and int(n) > 1 for n in groups):
+        raise ValueError(f"split_every is {split_every!r}, and must be an integer of at least 2")
 
     # The in-memory call on a stand-in checks the arguments and gives the result's type.
     like = np.empty_like(meta_from_array(x), shape=(0,))

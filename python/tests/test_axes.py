@@ -216,6 +216,33 @@ def test_determinism_levels_agree_where_nothing_rounds(home, level):
             check(getattr(sb, name), host, getattr(np, name))
 
 
+def test_an_estimate_has_no_bias(home):
+    def estimate(call, host):
+        return home.get(call(home.put(np.float32(host)), 1, determinism="not_guaranteed"))
+
+    for call in [sb.sum, sb.mean]:
+        assert estimate(call, [[1, -1], [1e30, -1e30], [1e30, 1]])[:2].tolist() == [0, 0]
+    random = np.random.default_rng(1)
+    half = random.standard_normal((512, 500)) * 2.0 ** random.integers(-30, 30, (512, 500))
+    errors = estimate(sb.sum, np.hstack([half, -half[:, ::-1]]))
+    assert max((errors > 0).mean(), (errors < 0).mean()) < 0.7
+
+
+def test_integer_products_have_the_sign_of_float_products(home):
+    result = sb.vecdot(home.put(np.int8([0])), home.put(np.int8([-3])), dtype="float32")
+    assert_same_bits(home.get(result), np.float32(-0.0))
+
+
+def test_errors_name_what_does_not_fit():
+    for initial, shown in [(2**2000, "beyond 1.79"), (2**70 + 1, "near 1.18")]:
+        with pytest.raises(ValueError, match=f"initial is an integer {shown}"):
+            sb.sum(np.zeros(2), initial=initial)
+    with pytest.raises(TypeError, match="indices of 2147483653 elements do not fit dtype int32"):
+        sb.argmin(np.broadcast_to(np.int8(1), 2**31 + 5), out=np.zeros((), "int32"))
+    with pytest.raises(ValueError, match="shape is b'ab'"):
+        sb.Accumulator("float32", b"ab")
+
+
 def test_determinism_is_taken_and_checked_by_every_call(home):
     host = np.float32([[1, 3], [2, 2]])
     x = home.put(host)

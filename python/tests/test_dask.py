@@ -150,9 +150,11 @@ def test_bad_calls_fail_before_anything_is_computed(name):
         call(da.ma.masked_less(x, 0))
     with pytest.raises(TypeError, match=rf"numpy\.ndarray, not a Dask array: use samebits\.{name}"):
         call(np.ones(3))
-    for split_every in [1, {0: 1}]:
-        with pytest.raises(ValueError, match="must be at least 2"):
+    for split_every in [1, {0: 1}, {0: None}, "a"]:
+        with pytest.raises(ValueError, match="must be an integer of at least 2"):
             call(x, split_every=split_every)
+        with dask.config.set(split_every=split_every), pytest.raises(ValueError, match="at least"):
+            call(x)
 
 
 @pytest.mark.parametrize("chunks", [2, 100])

@@ -21,6 +21,7 @@ fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::OutputType { .. }
+        | Error::IndexType { .. }
         | Error::InputType { .. }
         | Error::DequantizedType { .. }
         | Error::QuantizedType { .. }

@@ -12,6 +12,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("the {operation} of {input} cannot have dtype {output}")]
     OutputType { operation: &'static str, input: DType, output: DType },
+    #[error("the indices of {len} elements do not fit dtype {output}")]
+    IndexType { len: usize, output: DType },
     #[error("{operation} takes floats, not {input}")]
     InputType { operation: &'static str, input: DType },
     #[error("dequantize cannot give {dtype}: it needs a float type that has NaN")]

@@ -31,6 +31,16 @@ impl Interval {
         Self { lower: sum - slack, upper: -(-sum - slack) }
     }
 
+    /// The best guess at the result. Either end would be biased.
+    #[inline(always)]
+    pub fn middle(self) -> Self {
+        Self::point(if self.lower == self.upper {
+            self.upper
+        } else {
+            0.5 * (self.lower + self.upper)
+        })
+    }
+
     /// Applies a function that never decreases.
     #[inline(always)]
     pub(super) fn map(self, function: impl Fn(f64) -> f64) -> Self {

@@ -8,7 +8,7 @@ use home::Sums;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::{PyByteArray, PyBytes, PyTuple};
 use samebits::{DType, Reduction};
 
 use crate::array::{Array, Object, tuple};
@@ -81,7 +81,9 @@ impl Accumulator {
     fn new(dtype: &Object<'_>, shape: Option<&Object<'_>>) -> PyResult<Self> {
         let lens = |shape: &Object<'_>| {
             let lens = shape.extract::<usize>().map(|len| vec![len]).or_else(|_| shape.extract());
-            lens.map_err(|_| {
+            let is_bytes =
+                shape.is_instance_of::<PyBytes>() || shape.is_instance_of::<PyByteArray>();
+            lens.ok().filter(|_| !is_bytes).ok_or_else(|| {
                 PyValueError::new_err(format!(
                     "shape is {shape:?}, and must be a length or a tuple of lengths"
                 ))

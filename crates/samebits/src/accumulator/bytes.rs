@@ -136,8 +136,15 @@ fn read_record(input: Encoding, count: u64, element: &[u8], record: &mut [i64]) 
         (_, Some(format)) => format.infinity().is_some(),
     };
     let terms = if state == 0 { count } else { 0 };
-    (can_occur && (state == 0 || count > 0) && is_within_reach(input, terms, &record[..limbs]))
-        .then_some(())?;
+    let spare_bits = format.map_or(0, |format| {
+        format.min_exponent() - format.mantissa_bits as i32 - Span::of_values(input).lowest
+    });
+    let is_whole = record[0].trailing_zeros() as i32 >= spare_bits;
+    (can_occur
+        && is_whole
+        && (state == 0 || count > 0)
+        && is_within_reach(input, terms, &record[..limbs]))
+    .then_some(())?;
     Record(record).note(input, if count == 0 { Flags(0) } else { flags }, count);
     Some(())
 }

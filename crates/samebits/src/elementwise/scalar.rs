@@ -85,7 +85,15 @@ impl fmt::Display for Scalar {
                 write!(f, "{}{significand}", if negative { "-" } else { "" })
             }
             value => {
-                write!(f, "{:?}", f64::from_bits(Format::F64.encode(value, Overflow::NonFinite)))
+                let code = Format::F64.encode(value, Overflow::NonFinite);
+                let nearest = f64::from_bits(code);
+                if Format::F64.decode(code).compare(value).is_none_or(|order| order.is_eq()) {
+                    write!(f, "{nearest:?}")
+                } else if nearest.is_finite() {
+                    write!(f, "an integer near {nearest:?}")
+                } else {
+                    write!(f, "an integer beyond {:?}", f64::MAX.copysign(nearest))
+                }
             }
         }
     }

@@ -193,7 +193,8 @@ impl<'a> Request<'a> {
             || self.slice_len() <= 1 << 31;
         match self.reduction.check_output(input, output) {
             Ok(()) if fits => Ok(()),
-            _ => Err(Error::OutputType { operation: self.name, input, output }),
+            Ok(()) => Err(Error::IndexType { len: self.slice_len(), output }),
+            Err(_) => Err(Error::OutputType { operation: self.name, input, output }),
         }
     }
 

@@ -280,6 +280,7 @@ fn damaged_bytes_are_refused() {
         (35, 0x7F, "end too soon"),
         (43, 0x7F, "does not fit the shape"),
         (44, 5, "element 0 is no sum"),
+        (45, 1, "element 0 is no sum"),
         (52, 0x7F, "element 0 is no sum"),
         (62, 1, "element 1 is no sum"),
     ] {

@@ -171,6 +171,8 @@ impl<T: Tally + Adding<Fp64>, S: Source, const SQUARES: bool> SliceFold for Tall
         }
         let (result, size) =
             (T::result::<Fp64>(state, estimator, estimator.terms()), estimator.output_size());
+        let is_guess = !S::FINE && operation.sink == Sink::Guess;
+        let result = if is_guess { result.middle() } else { result };
         let (code, is_sure) = match size {
             8 if S::FINE => round::<u64>(estimator, result),
             4 => round::<u32>(estimator, result),
@@ -180,7 +182,6 @@ impl<T: Tally + Adding<Fp64>, S: Source, const SQUARES: bool> SliceFold for Tall
             },
             _ => round::<u16>(estimator, result),
         };
-        let is_sure = is_sure || operation.sink == Sink::Guess;
         store_element(address, size, if is_sure { code } else { u64::MAX });
         is_sure
     }

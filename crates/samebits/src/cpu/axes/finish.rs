@@ -48,34 +48,29 @@ pub unsafe fn run<T: Tally>(
             upper.write(result.upper);
         }
     }));
-    // SAFETY: all were just written, and the rest is as the caller promises.
-    unsafe {
-        round(
-            level,
-            estimator,
-            sink,
-            [lower, upper].map(|end| &*(std::ptr::from_ref(end) as *const [f64])),
-            outputs,
-        )
+    // SAFETY: all were just written.
+    let [lower, upper] =
+        [lower, upper].map(|end| unsafe { &mut *(std::ptr::from_mut(end) as *mut [f64]) });
+    if sink == Sink::Guess {
+        for (lower, upper) in lower.iter_mut().zip(upper.iter_mut()) {
+            Interval { lower: *lower, upper: *upper } =
+                Interval { lower: *lower, upper: *upper }.middle();
+        }
     }
+    // SAFETY: as the caller promises.
+    unsafe { round(level, estimator, [lower, upper], outputs) }
 }
 
 /// # Safety
 ///
 /// As for [`run`].
-unsafe fn round(
-    level: Level,
-    estimator: &Estimator,
-    sink: Sink,
-    ends: [&[f64]; 2],
-    outputs: Outputs,
-) {
+unsafe fn round(level: Level, estimator: &Estimator, ends: [&[f64]; 2], outputs: Outputs) {
     // SAFETY: as the caller promises.
     dispatch!(level, _ => unsafe {
         match outputs.size {
-            8 => round_to::<u64>(estimator, sink, ends, outputs),
-            4 => round_to::<u32>(estimator, sink, ends, outputs),
-            _ => round_to::<u16>(estimator, sink, ends, outputs),
+            8 => round_to::<u64>(estimator, ends, outputs),
+            4 => round_to::<u32>(estimator, ends, outputs),
+            _ => round_to::<u16>(estimator, ends, outputs),
         }
     });
 }
@@ -86,7 +81,6 @@ unsafe fn round(
 #[inline(always)]
 unsafe fn round_to<Out: Word>(
     estimator: &Estimator,
-    sink: Sink,
     [lower, upper]: [&[f64]; 2],
     outputs: Outputs,
 ) {
@@ -105,7 +99,7 @@ unsafe fn round_to<Out: Word>(
             for result in results.clone() {
                 doubts += u64::from(!estimator.is_sure::<Out>(result));
             }
-            if doubts > 0 && sink == Sink::Sure {
+            if doubts > 0 {
                 outputs.doubts.extend(
                     results
                         .enumerate()

@@ -27,7 +27,8 @@ const ROW_STRETCH: usize = 1 << 15;
 pub fn depth(plan: &AxesPlan) -> u64 {
     let (len, run) = (plan.reduced.len(), plan.reduced.inner.size);
     let shortest = if run < SHORT_RUN { BUFFERED } else { run.min(BUFFERED) };
-    len.min(4 * COLUMN_STRETCH + 4 * len / shortest) as u64
+    // A stretch of a row has two lanes or more.
+    len.min(ROW_STRETCH / 2 + COLUMN_STRETCH + 4 * len / shortest) as u64
 }
 
 /// A plan's slices, in tiles.
