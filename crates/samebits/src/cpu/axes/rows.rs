@@ -308,6 +308,7 @@ pub fn add<S: Simd, T: CpuTally, W: Word, const SQUARES: bool>(
         }
         first += lanes;
     }
+    #[expect(clippy::needless_range_loop, reason = "`slice` indexes each row, not `rows`")]
     for slice in first..end {
         let [a, b, c, d] = reader.one(piece.items(slice), anchor(slice));
         let before = [rows[0][slice], rows[1][slice], rows[2][slice], rows[3][slice]];
