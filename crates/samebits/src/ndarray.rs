@@ -1,4 +1,4 @@
-//! Reductions of [`ndarray`](::ndarray) arrays, with the `ndarray` feature.
+//! Reductions of `ndarray` arrays, with the `ndarray` feature.
 //!
 //! Its views also convert to [`View`] and [`ViewMut`], for every method of [`Device`].
 //!
