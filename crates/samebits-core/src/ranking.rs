@@ -97,7 +97,7 @@ impl Ranking {
     }
 
     #[inline(always)]
-    fn is_number<W: Word>(&self, rank: W) -> bool {
+    pub(crate) fn is_number<W: Word>(&self, rank: W) -> bool {
         rank.wrapping_sub(W::truncate(self.lowest)) <= W::truncate(self.range)
     }
 
@@ -110,15 +110,16 @@ impl Ranking {
     /// The result that a rank stands for.
     #[inline(always)]
     pub fn code<W: Word>(&self, rank: W) -> W {
+        if self.is_number(rank) { self.unranked(rank) } else { W::truncate(self.order.nan().unwrap_or(0)) }
+    }
+
+    /// The code that has `rank`, unless that is the NaN of an irregular type.
+    #[inline(always)]
+    pub(crate) fn unranked<W: Word>(&self, rank: W) -> W {
         let (order, narrow) = (self.order.map(W::truncate), W::truncate);
         let key = rank.wrapping_sub(narrow(self.offset)) ^ narrow(self.reversal);
-        let step =
-            if key & narrow(self.sign) == W::ZERO { narrow(self.negative_step) } else { W::ZERO };
-        if self.is_number(rank) {
-            order.code(key.wrapping_sub(step))
-        } else {
-            order.nan().unwrap_or(W::ZERO)
-        }
+        let is_negative = W::BITS == 8 && key & narrow(self.sign) == W::ZERO;
+        order.code(key.wrapping_sub(if is_negative { narrow(self.negative_step) } else { W::ZERO }))
     }
 }
 

@@ -8,8 +8,10 @@ use crate::elementwise::MapPlan;
 use crate::gpu::Scratch;
 use crate::quantize::BlocksPlan;
 use crate::reduce::{self, AxesPlan, Request, WholePlan};
+use crate::sort::{self, GatherPlan, SortPlan};
+use crate::staging::Staged;
 use crate::{
-    DType, Elementwise, Error, Layout, Operand, Place, Quantized, ReduceOptions, Reduction, Result,
+SortOptions,     DType, Elementwise, Error, Operand, Place, Quantized, ReduceOptions, Reduction, Result,
     Scaling, View, ViewMut,
 };
 
@@ -18,6 +20,8 @@ pub enum Plan {
     Whole(WholePlan),
     Axes(AxesPlan),
     Records(RecordsPlan),
+    Sort(SortPlan),
+    Gather(GatherPlan),
     Map(MapPlan),
     Blocks(BlocksPlan),
 }
@@ -76,6 +80,31 @@ pub trait Device: Backend {
     /// two are broadcast to one shape first.
     fn vecdot(&self, a: &View, b: &View, options: &ReduceOptions, out: &mut ViewMut) -> Result<()> {
         reduce(self, &Request::vecdot(a, b, options)?, &[("a", a), ("b", b)], out.view())
+    }
+
+    /// Writes the rows of `x` in order; see [`SortOptions`]. `out` may overlap `x`.
+    fn sort(&self, x: &View, options: SortOptions, out: &mut ViewMut) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { sort::sort(self, "sort", x, options, None, [Some(out.view()), None]) }
+    }
+
+    /// Writes the indices that put the rows of `x` in order, as `int64` or, where they fit, `int32`.
+    fn argsort(&self, x: &View, options: SortOptions, out: &mut ViewMut) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { sort::sort(self, "argsort", x, options, None, [None, Some(out.view())]) }
+    }
+
+    /// Writes the first `k` of each row's [sort](Device::sort) and [argsort](Device::argsort). The
+    /// outputs have their [shape](SortOptions::top_shape). The largest take a descending order.
+    fn topk(&self, x: &View, k: usize, options: SortOptions, values: &mut ViewMut, indices: &mut ViewMut) -> Result<()> {
+        // SAFETY: the outputs are `ViewMut`s.
+        unsafe { sort::sort(self, "topk", x, options, Some(k), [Some(values.view()), Some(indices.view())]) }
+    }
+
+    /// Sorts `keys`, and moves `values`, of that shape and any type, as those move.
+    fn sort_by_key(&self, keys: &View, values: &View, options: SortOptions, out_keys: &mut ViewMut, out_values: &mut ViewMut) -> Result<()> {
+        // SAFETY: the outputs are `ViewMut`s.
+        unsafe { sort::sort_by_key(self, [keys, values], options, [out_keys.view(), out_values.view()]) }
     }
 
     /// Writes whether any element of `x` is -0 to the one `bool` of `out`.
@@ -178,17 +207,10 @@ pub(crate) unsafe fn run_rounding(
         if !lacks_nan && !inputs.iter().any(|(_, input)| input.may_overlap(out)) {
             return run(backend, &direct, inputs, &[("out", out)]);
         }
-        let layout = Layout::contiguous(out.layout().shape(), dtype.size())?;
-        let scratch = backend.staging(layout.len() * dtype.size())?;
-        let address = std::ptr::with_exposed_provenance(scratch.address() as usize);
-        let staged = View::from_raw_parts(address, dtype, layout, backend.place());
-        run(backend, &plan(&staged)?, inputs, &[("out", &staged)])?;
-        run(
-            backend,
-            &Plan::Map(MapPlan::unstage(&staged, out, lacks_nan)?),
-            &[("out", &staged)],
-            &[("out", out)],
-        )
+        let temporary = Staged::temporary(backend, dtype, out.layout().shape())?;
+        let staged = temporary.view();
+        run(backend, &plan(staged)?, inputs, &[("out", staged)])?;
+        run(backend, &Plan::Map(MapPlan::between(staged, out, lacks_nan)?), &[("out", staged)], &[("out", out)])
     }
 }
 
@@ -202,12 +224,14 @@ pub(crate) unsafe fn run(
     inputs: &[Named],
     outputs: &[Named],
 ) -> Result<()> {
-    let expected = backend.place();
-    if let Some(&(argument, view)) =
-        inputs.iter().chain(outputs).find(|(_, view)| view.place() != expected)
-    {
-        return Err(Error::WrongPlace { argument, expected, actual: view.place() });
-    }
+    check_places(backend, inputs.iter().chain(outputs).copied())?;
     // SAFETY: as the caller promises, and the places were just checked.
     unsafe { backend.run(plan, &Arrays { inputs, outputs }) }
+}
+
+#[inline]
+pub(crate) fn check_places<'a>(backend: &(impl Backend + ?Sized), mut arrays: impl Iterator<Item = Named<'a>>) -> Result<()> {
+    let expected = backend.place();
+    let misplaced = arrays.find(|(_, view)| view.place() != expected);
+    misplaced.map_or(Ok(()), |(argument, view)| Err(Error::WrongPlace { argument, expected, actual: view.place() }))
 }

@@ -119,6 +119,12 @@ impl Launcher for Call<'_> {
         Ok(Scratch::new(address(&words), ()))
     }
 
+    unsafe fn clear(&self, address: u64, len: usize) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { std::ptr::with_exposed_provenance_mut::<u8>(address as usize).write_bytes(0, len) };
+        Ok(())
+    }
+
     fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
         let report = self.allocate(4);
         launch(address(&report))?;

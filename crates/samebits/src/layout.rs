@@ -9,6 +9,13 @@ use crate::{Error, Result};
 /// One value for each axis.
 pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
 
+/// The number of `axis` among `dimensions`, where a negative one counts from the end.
+#[inline]
+pub(crate) fn axis_index(axis: isize, dimensions: usize) -> Result<usize> {
+    let index = if axis < 0 { dimensions.wrapping_add_signed(axis) } else { axis as usize };
+    if index < dimensions { Ok(index) } else { Err(Error::Axis { axis, dimensions }) }
+}
+
 /// A shape with a stride in bytes for each axis. Its element count and its span fit in an `isize`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {

@@ -34,6 +34,8 @@ pub mod ndarray;
 mod quantize;
 mod reduce;
 mod slices;
+mod sort;
+mod staging;
 mod view;
 mod walk;
 
@@ -52,6 +54,7 @@ pub use samebits_core::{
     BlockFormat, DType, Element, Encoding, Format, Overflow, ScaleRounding, minifloat, scalar,
 };
 pub use slices::*;
+pub use sort::SortOptions;
 pub use view::{Place, View, ViewMut};
 
 /// Runs the examples of the Rust page as tests.

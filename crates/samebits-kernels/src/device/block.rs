@@ -1,5 +1,7 @@
 //! What the threads of a block do together. All of them must make each call.
 
+use samebits_core::Word;
+
 use super::hardware::{self, Merge, WARP};
 use super::memory::Shared;
 use super::warp;
@@ -15,4 +17,22 @@ pub fn reduce(value: u64, merge: Merge, threads: u32) -> Option<u64> {
     hardware::sync_block();
     (warp::index() == 0)
         .then(|| (0..threads / WARP).fold(0, |total, warp| merge.apply(of_warps.get(warp), total)))
+}
+
+/// The sum of the values of the threads before this one in a block of `threads`. It uses shared
+/// memory as [`reduce`] does, until the block's next barrier.
+#[inline(always)]
+pub fn sum_before<W: Word>(value: W, threads: u32) -> W {
+    let (of_warps, lane, mut sum) = (Shared::<W>::at(0), warp::lane(), value);
+    hardware::sync_warp();
+    for distance in [1, 2, 4, 8, 16] {
+        let source = lane.wrapping_sub(distance) % WARP;
+        let other = if W::BITS == 64 { warp::from_lane(sum.extend(), source) } else { hardware::shuffle(sum.extend() as u32, source).into() };
+        sum = sum.wrapping_add(if lane >= distance { W::truncate(other) } else { W::ZERO });
+    }
+    if lane == WARP - 1 {
+        of_warps.set(warp::index(), sum);
+    }
+    hardware::sync_block();
+    (0..threads / WARP).fold(sum.wrapping_sub(value), |sum, other| sum.wrapping_add(if other < warp::index() { of_warps.get(other) } else { W::ZERO }))
 }

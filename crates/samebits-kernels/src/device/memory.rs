@@ -171,6 +171,12 @@ impl<W: Word> Shared<W> {
         hardware::load_shared(self.skip(index).address)
     }
 
+    /// Adds 1 to a 32-bit word, atomically.
+    #[inline(always)]
+    pub fn count(self, index: u32) {
+        hardware::count_shared(self.skip(index).address);
+    }
+
     #[inline(always)]
     pub fn set(self, index: u32, value: W) {
         hardware::store_shared(self.skip(index).address, value);

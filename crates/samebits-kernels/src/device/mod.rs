@@ -13,6 +13,7 @@ mod memory;
 mod probes;
 pub(crate) mod records;
 pub mod reduce;
+pub(crate) mod sort;
 pub(crate) mod sweep;
 pub mod warp;
 

@@ -32,7 +32,12 @@ pub fn reduce_teams(mut value: u64, team: u32, merge: Merge) -> u64 {
 /// The `value` of the lane whose number differs from this one's in `bit`.
 #[inline(always)]
 pub fn exchange(value: u64, bit: u32) -> u64 {
-    let partner = lane() ^ (1 << bit);
-    let low = hardware::shuffle(value as u32, partner);
-    u64::from(hardware::shuffle((value >> 32) as u32, partner)) << 32 | u64::from(low)
+    from_lane(value, lane() ^ (1 << bit))
+}
+
+/// The `value` of lane `source`.
+#[inline(always)]
+pub fn from_lane(value: u64, source: u32) -> u64 {
+    let low = hardware::shuffle(value as u32, source);
+    u64::from(hardware::shuffle((value >> 32) as u32, source)) << 32 | u64::from(low)
 }

@@ -5,6 +5,7 @@ pub mod blocks;
 pub mod map;
 pub mod records;
 pub mod reduce;
+pub mod sort;
 mod strands;
 pub mod sweep;
 

@@ -8,7 +8,7 @@ use samebits_kernels::launch::records::Action;
 use crate::device::{self, Plan};
 use crate::reduce::Request;
 use crate::walk::{Axis, Walk};
-use crate::{DType, Device, Error, Layout, Place, ReduceOptions, Reduction, Result, View, ViewMut};
+use crate::{DType, Device, Error, Layout, ReduceOptions, Reduction, Result, View, ViewMut};
 
 /// The most terms in one sum.
 const MAX_COUNT: u64 = i64::MAX as u64;
@@ -66,9 +66,7 @@ impl Accumulator {
     pub fn new(dtype: DType, shape: &[usize]) -> Result<Self> {
         let words = Record::words(dtype.encoding());
         let layout = Layout::contiguous(shape, 8 * words)?;
-        let out_of_memory =
-            |()| Error::OutOfMemory { bytes: 8 * words * layout.len(), place: Place::Host };
-        let zeros = bytemuck::try_zeroed_vec(layout.len() * words).map_err(out_of_memory)?;
+        let zeros = crate::cpu::zeros(layout.len() * words)?;
         Ok(Self { dtype, layout, count: 0, words: zeros })
     }
 }

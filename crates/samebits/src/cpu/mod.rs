@@ -12,12 +12,14 @@ mod pool;
 mod records;
 mod reduce;
 mod simd;
+mod sort;
 mod transform;
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use pages::{prefer_huge_pages, with_room};
+pub(crate) use pages::zeros;
 pub use simd::Simd;
 
 use crate::device::{Arrays, Backend, Plan};
@@ -125,6 +127,11 @@ impl Backend for Cpu {
                     records::run(*self, plan);
                     Ok(())
                 }
+                Plan::Sort(plan) => sort::run(*self, plan),
+ Plan::Gather(plan) => {
+sort::gather(*self, plan);
+Ok(())
+}
                 Plan::Map(plan) => map::run(*self, plan),
                 Plan::Blocks(plan) => {
                     blocks::run(*self, plan);

@@ -6,7 +6,7 @@ use super::{Borrowed, Buffer, Gpu};
 use crate::quantize::quantized_lens;
 use crate::{
     BlockFormat, Device, Element, Elementwise, Layout, Overflow, Quantized, ReduceOptions,
-    Reduction, Result, Scaling, View, ViewMut,
+    Reduction, Result, Scaling, SortOptions, View, ViewMut,
 };
 
 impl Gpu {
@@ -107,6 +107,20 @@ impl Gpu {
         self.shaped(a, options.output_shape(shape)?.as_ref(), |a, out| {
             self.vecdot(&a.reshape(shape)?, &b.view().reshape(shape)?, options, out)
         })
+    }
+
+    /// See [`sort`](crate::sort).
+    pub fn sorted<T: Element>(&self, values: &impl DevicePtr<T>, descending: bool) -> Result<Buffer<T>> {
+        self.written(values, values.len(), |x, out| self.sort(&x, SortOptions::default().descending(descending), out))
+    }
+
+    /// See [`topk`](crate::topk).
+    pub fn top<T: Element>(&self, values: &impl DevicePtr<T>, k: usize, largest: bool) -> Result<(Buffer<T>, Buffer<i64>)> {
+        let options = SortOptions::default().descending(largest);
+        options.top_shape(&[values.len()], k)?;
+        let mut indices = self.allocate(k)?;
+        let top = self.written(values, k, |x, out| self.topk(&x, k, options, out, &mut self.borrow_mut(&mut indices)?.view_mut()))?;
+        Ok((top, indices))
     }
 
     /// Applies an operation that keeps the type, such as [`Elementwise::relu`]. Its array operands

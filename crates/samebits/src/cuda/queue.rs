@@ -265,6 +265,11 @@ impl Launcher for Queue<'_> {
         Ok(scratch)
     }
 
+    unsafe fn clear(&self, address: u64, len: usize) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { Queue::clear(self, address, len) }
+    }
+
     fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
         if self.is_capturing()? {
             return launch(self.context.replay_report()?);

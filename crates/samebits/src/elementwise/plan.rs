@@ -113,9 +113,8 @@ impl MapPlan {
         Ok(Self::copy(out.dtype(), broadcast(out, [None; 3], out.dtype())?, Some(code)))
     }
 
-    /// Copies the results in `staged` to `out`. With `checks`, it fails if one is a NaN that their
-    /// type lacks.
-    pub(crate) fn unstage(staged: &View, out: &View, checks: bool) -> Result<Self> {
+    /// Copies `staged` to `out`. With `checks`, it fails if a result there is a NaN that its type lacks.
+    pub(crate) fn between(staged: &View, out: &View, checks: bool) -> Result<Self> {
         let nan_check = checks
             .then(|| WholePlan::search(Search::code(UNREPRESENTABLE), staged, DType::Bool, 0));
         let walk = broadcast(out, [Some(staged), None, None], out.dtype())?;

@@ -7,9 +7,11 @@ mod exhaustive;
 mod map;
 mod records;
 mod reduce;
+mod sort;
 
 use std::any::Any;
 
+use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 use samebits_kernels::launch::{Kernel, MAX_AXES, Strands};
 
 use crate::device::Plan;
@@ -59,6 +61,18 @@ pub(crate) trait Launcher {
     /// the workspace zeroed. No other call's kernels use it until it is dropped.
     fn workspace(&self, room: usize) -> Result<Scratch>;
 
+    /// Like [`Launcher::scratch`], but quicker to get, for memory that one call's kernels pass on.
+    /// The call must not ask for a workspace with room, or for more of this, until it is dropped.
+    fn room(&self, bytes: usize) -> Result<Scratch> {
+        let workspace = self.workspace(bytes.max(1))?;
+        Ok(Scratch::new(workspace.address() + WORKSPACE_BYTES as u64, workspace))
+    }
+
+    /// # Safety
+    ///
+    /// The `len` bytes at `address` must be writable.
+    unsafe fn clear(&self, address: u64, len: usize) -> Result<()>;
+
     /// Gives `launch` the address of a `u32`, and fails if its kernels set that. `dtype` is the
     /// type that cannot hold NaN.
     fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()>;
@@ -74,6 +88,8 @@ pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
             Plan::Whole(plan) => reduce::run(launcher, plan),
             Plan::Axes(plan) => axes::run(launcher, plan),
             Plan::Records(plan) => records::run(launcher, plan),
+            Plan::Sort(plan) => sort::run(launcher, plan),
+            Plan::Gather(plan) => sort::gather(launcher, plan),
             Plan::Map(plan) => map::run(launcher, plan),
             Plan::Blocks(plan) => blocks::run(launcher, plan),
         }

@@ -45,6 +45,8 @@ pub struct AxesPlan {
     pub(crate) kept: Walk<3>,
     /// The offsets of a slice's elements from its start, without the repeats of a broadcast.
     pub(crate) reduced: Walk<2>,
+    /// Whether GPU blocks may share a slice, which takes the room of the workspace.
+    pub(crate) may_split: bool,
 }
 
 impl AxesPlan {
@@ -212,7 +214,7 @@ impl<'a> Request<'a> {
         if out.layout().is_empty() {
             return Ok(Plan::Map(MapPlan::fill(out, 0)?));
         }
-        Ok(Plan::Axes(AxesPlan { task, input, output_size: output.size(), kept, reduced }))
+        Ok(Plan::Axes(AxesPlan { task, input, output_size: output.size(), kept, reduced, may_split: true }))
     }
 
     /// The plan that adds each slice to a record, unless there is nothing to add. `records` has the
@@ -230,7 +232,7 @@ impl<'a> Request<'a> {
             );
             let formula = Formula { repeats: (len / reduced.len()) as u64, ..plain };
             let task = Task::Statistic { formula, precision: Precision::Fine, sink: Sink::Record };
-            AxesPlan { task, input, output_size, kept, reduced }
+            AxesPlan { task, input, output_size, kept, reduced, may_split: true }
         })
     }
 

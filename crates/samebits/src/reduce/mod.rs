@@ -215,11 +215,8 @@ impl<'a> ReduceOptions<'a> {
     fn reduced(&self, dimensions: usize) -> Result<PerAxis<bool>> {
         let mut reduced = PerAxis::from_elem(self.axes.is_none(), dimensions);
         for &axis in self.axes.unwrap_or_default() {
-            let index = if axis < 0 { dimensions.wrapping_add_signed(axis) } else { axis as usize };
-            if std::mem::replace(
-                reduced.get_mut(index).ok_or(Error::Axis { axis, dimensions })?,
-                true,
-            ) {
+            let index = crate::layout::axis_index(axis, dimensions)?;
+            if std::mem::replace(&mut reduced[index], true) {
                 return Err(Error::RepeatedAxis { axis: index });
             }
         }

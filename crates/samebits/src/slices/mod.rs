@@ -1,8 +1,10 @@
 //! The operations on slices, run by [`Cpu::current`].
 
 mod reductions;
+mod sorts;
 
 pub use reductions::*;
+pub use sorts::*;
 
 use crate::quantize::quantized_lens;
 use crate::{

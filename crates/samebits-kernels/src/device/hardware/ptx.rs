@@ -78,6 +78,26 @@ pub fn ballot(vote: bool) -> u32 {
     result
 }
 
+/// One bit for each lane whose `byte` is this one's. The whole warp must call this.
+#[inline(always)]
+pub fn peers(byte: u32) -> u32 {
+    // `match.any` takes a step for each distinct value, which is slower than eight votes.
+    (0..8).fold(u32::MAX, |peers, bit| {
+        let agreeing: u32;
+        effect!(
+            "{{ .reg .pred p; setp.ne.u32 p, {1}, 0; vote.sync.ballot.b32 {0}, p, -1; @!p not.b32 {0}, {0}; }}",
+            out(reg32) agreeing, in(reg32) byte & 1 << bit
+        );
+        peers & agreeing
+    })
+}
+
+/// Adds 1 to a 32-bit word of shared memory, atomically.
+#[inline(always)]
+pub fn count_shared(address: u32) {
+    effect!("red.shared.add.u32 [{}], 1;", in(reg32) address);
+}
+
 /// The address at which the block's shared memory starts.
 #[inline(always)]
 pub fn shared_start() -> u32 {

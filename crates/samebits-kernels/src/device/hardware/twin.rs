@@ -33,6 +33,14 @@ pub fn ballot(vote: bool) -> u32 {
     current().exchange(vote.into()).iter().rev().fold(0, |votes, vote| votes << 1 | vote.get())
 }
 
+pub fn peers(byte: u32) -> u32 {
+    current().exchange(byte).iter().rev().fold(0, |peers, other| peers << 1 | u32::from(other.get() == byte))
+}
+
+pub fn count_shared(address: u32) {
+    store_shared(address, load_shared::<u32>(address) + 1);
+}
+
 pub fn shared_start() -> u32 {
     0
 }

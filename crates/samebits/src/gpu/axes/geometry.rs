@@ -91,7 +91,7 @@ pub fn choose<'a, O>(
     let size = shape.team(resident * BLOCK);
     let tiles = shape.count.div_ceil(BLOCK / size);
     let splits = match shape.batches() / size {
-        own if own < BATCHES_TO_SPLIT || tiles > MAX_TICKETS => 1,
+        own if own < BATCHES_TO_SPLIT || tiles > MAX_TICKETS || !plan.may_split => 1,
         // One wave of blocks is best, if that leaves few places empty.
         own if tiles <= resident && resident % tiles <= resident / 4 => {
             (resident / tiles).min(own / 2)

@@ -1,0 +1,241 @@
+//! Kernels that sort the rows of an array. All addresses are aligned to their elements.
+
+use samebits_core::{Order, SortKey};
+
+use super::axes::{FastAxes, Slices};
+use super::reduce::Dense;
+use super::{Block, Kernel, kernel};
+#[cfg(any(target_arch = "nvptx64", feature = "emulator"))]
+use crate::device::sort as body;
+
+/// The rows of the input and of both outputs.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Rows {
+    /// The order.
+    pub key: SortKey,
+    /// The elements in a row of the input.
+    pub len: u64,
+    /// Those in a row of the outputs.
+    pub kept: u64,
+    /// The bytes from one element of a row to the next: in the input, the values and the indices.
+    pub strides: [i64; 3],
+    /// The bytes of an element in each, or 0 for an output that is not wanted.
+    pub sizes: [u32; 3],
+    /// Where each row starts in the three.
+    pub starts: Slices,
+}
+
+/// Which elements of a row a [`Network`] sorts. Lists hold 64-bit indices, row after row, with all
+/// bits set for none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Candidates {
+    /// All.
+    All,
+    /// Those in the list.
+    Listed,
+    /// One of each whole group, whose place in that the list holds.
+    OfEachGroup,
+    /// The groups of those in the list, and what is left after the last whole group.
+    GroupsOfListed,
+}
+
+/// The parameter of a sorting network. A row's candidates are cut into chunks, and the first of
+/// each are put in order.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Network {
+    /// The arrays.
+    pub rows: Rows,
+    /// What is sorted.
+    pub candidates: Candidates,
+    /// How many of those each row has.
+    pub count: u64,
+    /// The list of candidates.
+    pub list: u64,
+    /// log2 of the elements in a group.
+    pub group_bits: u32,
+    /// log2 of the candidates in a chunk, from [`NETWORK_ITEMS`] to [`NETWORK_TILE`].
+    pub chunk_bits: u32,
+    /// The chunks in a row.
+    pub chunks: u64,
+    /// log2 of the first of each chunk that are put in order: at least [`NETWORK_ITEMS`] and `rows.kept`.
+    pub sorted_bits: u32,
+    /// The list that gets `rows.kept` indices from each chunk, or 0 to write the outputs.
+    pub winners: u64,
+    /// The other axes of the rows.
+    pub fast: FastAxes,
+}
+
+/// The candidates in a thread of a network.
+pub const NETWORK_ITEMS: usize = 8;
+/// Those in a block.
+pub const NETWORK_TILE: u64 = NETWORK_BLOCK.threads as u64 * NETWORK_ITEMS as u64;
+/// Each item of the threads has a row of shared memory, with a gap that staggers the banks.
+pub(crate) const NETWORK_ROW: u32 = 512 + 2;
+pub(crate) const NETWORK_BLOCK: Block = Block { threads: 512, loads: 1, shared_bytes: 8 * NETWORK_ROW * NETWORK_ITEMS as u32 };
+
+/// Sorts elements of up to 32 bits, in rows of fewer than 2^32.
+pub const NETWORK: Kernel<Network> = kernel!("network_64", Network, NETWORK_BLOCK, body::network::<u64>, fast);
+/// Sorts any.
+pub const WIDE_NETWORK: Kernel<Network> = kernel!("network_128", Network, NETWORK_BLOCK, body::network::<u128>, fast);
+
+/// The values of a digit of a radix sort, and the threads in a block of one.
+pub const DIGITS: u32 = 256;
+/// The most blocks that share a row.
+pub const MAX_PARTS: u32 = 4 * DIGITS;
+/// Up to this many blocks of a row add up each other's counts, without [`SCAN_COUNTS`].
+pub const FEW_PARTS: u32 = 8;
+
+/// Ranks and indices between two passes, row after row. Indices have 32 bits, and in rows that need
+/// more, the upper halves of all follow the lower.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Buffers {
+    /// The address of the ranks, or 0 for the input or the outputs themselves.
+    pub ranks: u64,
+    /// The address of the indices.
+    pub indices: u64,
+}
+
+/// The parameter of one pass of a radix sort. Each block takes one *part* of a row.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Pass {
+    /// The arrays.
+    pub rows: Rows,
+    /// What the pass reads.
+    pub source: Buffers,
+    /// What it writes.
+    pub target: Buffers,
+    /// The 32-bit words of an index: 0, 1 or 2.
+    pub index_words: u32,
+    /// The lowest bit of the digit.
+    pub shift: u32,
+    /// The parts of a row.
+    pub parts: u32,
+    /// The elements in each but the last: whole tiles, and fewer than 2^32.
+    pub part_len: u64,
+    /// For each row and digit, a 64-bit count for each part, and room for their total.
+    pub counts: u64,
+    /// For the pass that moves NaNs alone: a `u32` that is zero if there are none.
+    pub has_nan: u64,
+    /// The other axes of the rows.
+    pub fast: FastAxes,
+}
+
+/// The two kernels of a pass. [`SCAN_COUNTS`] goes between them.
+pub struct Radix {
+    /// Counts the digits of each part.
+    pub count: Kernel<Pass>,
+    /// Moves each element to its place.
+    pub scatter: Kernel<Pass>,
+}
+
+/// Shared memory starts with room for a block's scan.
+pub(crate) const SCAN_BYTES: u32 = 64;
+pub(crate) const COUNTER_BYTES: u32 = 4 * DIGITS * (DIGITS / 32);
+
+/// A block for elements of `size` bytes: each warp's counters, each digit's place, and a tile of
+/// ranks and of indices.
+pub(crate) const fn scatter_block(size: usize) -> Block {
+    let (loads, staged) = if size == 8 { (12, 12) } else { (16, 8) };
+    Block { threads: DIGITS, loads, shared_bytes: SCAN_BYTES + COUNTER_BYTES + 8 * DIGITS + staged * loads * DIGITS }
+}
+
+const COUNT_BLOCK: Block = Block { threads: DIGITS, loads: 16, shared_bytes: SCAN_BYTES + COUNTER_BYTES };
+const SCAN_BLOCK: Block = Block { threads: DIGITS, loads: 1, shared_bytes: SCAN_BYTES };
+
+macro_rules! radix {
+    ($name:literal, $word:ty, $nan:literal) => {
+        Radix {
+            count: kernel!(concat!("count_", $name), Pass, COUNT_BLOCK, body::count::<$word, $nan>, fast),
+            scatter: kernel!(
+                concat!("scatter_", $name),
+                Pass,
+                scatter_block(size_of::<$word>()),
+                body::scatter::<$word, $nan, { scatter_block(size_of::<$word>()).loads as usize }>,
+                fast
+            ),
+        }
+    };
+}
+
+/// A pass over elements of 1, 2, 4 and 8 bytes.
+pub const RADIX: [Radix; 4] =
+    [radix!("digits_8", u8, false), radix!("digits_16", u16, false), radix!("digits_32", u32, false), radix!("digits_64", u64, false)];
+/// Writes only the NaNs of 1 and 2 bytes, each to its place in the values.
+pub const NAN_PASS: [Radix; 2] = [radix!("nan_8", u8, true), radix!("nan_16", u16, true)];
+/// A block for each row and digit turns its counts into those of the parts before, and their total.
+pub const SCAN_COUNTS: Kernel<Pass> = kernel!("scan_counts", Pass, SCAN_BLOCK, body::scan_counts, fast);
+
+/// The parameter of a sort of one row by counting each value.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Counting {
+    /// The order.
+    pub key: SortKey,
+    /// The input.
+    pub source: Dense,
+    /// Its length.
+    pub len: u64,
+    /// The adjacent values, which start with a packet.
+    pub target: u64,
+    /// Zeros: a 64-bit count for each code, in the order of the sort.
+    pub counts: u64,
+    /// Room for as many ends of runs, each counted from the start of its [`DIGITS`] codes, and then
+    /// for the total of each such group.
+    pub ends: u64,
+    /// A `u32` that is set if there is a NaN.
+    pub has_nan: u64,
+}
+
+/// The codes that one block counts. The blocks take turns at such ranges, and each reads all its input.
+pub const BINS: u32 = 12 << 10;
+
+/// The kernels of a counting sort, in their order. NaNs come out in any order.
+pub struct CountingSort {
+    /// Counts each code. Its blocks are a multiple of the ranges, and none reads 2^32 elements.
+    pub histogram: Kernel<Counting>,
+    /// A block for each [`DIGITS`] codes finds the ends of their runs.
+    pub ends: Kernel<Counting>,
+    /// Writes the runs.
+    pub fill: Kernel<Counting>,
+}
+
+pub(crate) const HISTOGRAM_BLOCK: Block = Block { threads: 512, loads: 2, shared_bytes: 4 * BINS };
+const FILL_BLOCK: Block = Block { threads: DIGITS, loads: 1, shared_bytes: SCAN_BYTES + 8 * DIGITS };
+
+macro_rules! counting {
+    ($bits:literal, $word:ty) => {
+        CountingSort {
+            histogram: kernel!(concat!("histogram_", $bits), Counting, HISTOGRAM_BLOCK, body::histogram::<$word>),
+            ends: kernel!(concat!("run_ends_", $bits), Counting, SCAN_BLOCK, body::ends::<$word>),
+            fill: kernel!(concat!("fill_runs_", $bits), Counting, FILL_BLOCK, body::fill::<$word>),
+        }
+    };
+}
+
+/// For elements of 1 and 2 bytes.
+pub const COUNTING: [CountingSort; 2] = [counting!(8, u8), counting!(16, u16)];
+
+/// The parameter of [`GATHER`].
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Gather {
+    /// Clears the unused bits of an element.
+    pub order: Order<u64>,
+    /// The bytes of one.
+    pub size: usize,
+    /// The stride along a row of the source.
+    pub stride: i64,
+    /// For each element: the start of its row in the source, its 64-bit index, and its target.
+    pub elements: Slices,
+    /// Their other axes.
+    pub fast: FastAxes,
+}
+
+pub(crate) const GATHER_BLOCK: Block = Block { threads: 256, loads: 1, shared_bytes: 0 };
+/// Copies the element that each index names.
+pub const GATHER: Kernel<Gather> = kernel!("gather", Gather, GATHER_BLOCK, body::gather, fast);
