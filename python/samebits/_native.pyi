@@ -23,6 +23,7 @@ __all__ = [
     "__version__",
     "argmax",
     "argmin",
+    "argsort",
     "cast",
     "clamp",
     "clip",
@@ -54,9 +55,12 @@ __all__ = [
     "set_num_threads",
     "set_simd",
     "simd_levels",
+    "sort",
+    "sort_by_key",
     "std",
     "sum",
     "sum_of_squares",
+    "topk",
     "var",
     "vecdot",
     "view",
@@ -217,6 +221,18 @@ def argmax(
     determinism: _Determinism = None,
     out: _Array | None = None,
 ) -> _Array: ...
+def sort(
+    x: _Array, axis: SupportsIndex = -1, descending: bool = False, *, out: _Array | None = None
+) -> _Array: ...
+def argsort(
+    x: _Array, axis: SupportsIndex = -1, descending: bool = False, *, out: _Array | None = None
+) -> _Array: ...
+def sort_by_key(
+    keys: _Array, values: _Array, axis: SupportsIndex = -1, descending: bool = False
+) -> tuple[_Array, _Array]: ...
+def topk(
+    x: _Array, k: SupportsIndex, axis: SupportsIndex = -1, largest: bool = True
+) -> tuple[_Array, _Array]: ...
 def sum_of_squares(
     x: _Array,
     axis: _Axes = None,

@@ -110,7 +110,11 @@ impl Ranking {
     /// The result that a rank stands for.
     #[inline(always)]
     pub fn code<W: Word>(&self, rank: W) -> W {
-        if self.is_number(rank) { self.unranked(rank) } else { W::truncate(self.order.nan().unwrap_or(0)) }
+        if self.is_number(rank) {
+            self.unranked(rank)
+        } else {
+            W::truncate(self.order.nan().unwrap_or(0))
+        }
     }
 
     /// The code that has `rank`, unless that is the NaN of an irregular type.

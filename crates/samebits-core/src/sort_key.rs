@@ -15,7 +15,10 @@ pub struct SortKey {
 impl SortKey {
     /// For elements of `encoding`.
     pub fn new(encoding: Encoding, descending: bool) -> Self {
-        Self { ranking: Ranking::new(encoding, Rule::MAXIMUM), flip: if descending { u64::MAX } else { 0 } }
+        Self {
+            ranking: Ranking::new(encoding, Rule::MAXIMUM),
+            flip: if descending { u64::MAX } else { 0 },
+        }
     }
 
     /// Whether the greatest comes first.
@@ -57,6 +60,10 @@ impl SortKey {
     /// The code of `rank`, without unused bits. A NaN has its own.
     #[inline(always)]
     pub fn code<W: Word>(&self, rank: W) -> W {
-        if W::BITS == 8 && self.ranking.is_irregular() { self.ranking.code(rank) } else { self.ranking.unranked(rank) }
+        if W::BITS == 8 && self.ranking.is_irregular() {
+            self.ranking.code(rank)
+        } else {
+            self.ranking.unranked(rank)
+        }
     }
 }

@@ -7,6 +7,7 @@ mod data;
 mod elementwise;
 mod number;
 mod reduce;
+mod sort;
 mod statistic;
 mod types;
 

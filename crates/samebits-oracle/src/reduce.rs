@@ -41,21 +41,16 @@ impl Summary {
     pub fn add(&mut self, code: u64, times: u64) {
         let code = self.input.clean(code);
         self.count += times;
-        let (negative, size) = match self.input.parts(code) {
-            Err(Number::Infinite(negative)) => {
-                self.infinities[usize::from(negative)] = true;
-                (negative, i128::MAX - 1)
-            }
+        match self.input.parts(code) {
+            Err(Number::Infinite(negative)) => self.infinities[usize::from(negative)] = true,
             Err(_) => return self.nan = true,
             Ok((negative, multiple, exponent)) => {
                 self.negative_zeros += if negative && multiple == 0 { times } else { 0 };
                 *self.multiples.entry(exponent).or_default() +=
                     i128::from(multiple) * i128::from(times) * if negative { -1 } else { 1 };
-                // A higher exponent is a larger magnitude, since only the lowest has subnormals.
-                (negative, (i128::from(exponent + 2000) << 64) + i128::from(multiple))
             }
-        };
-        let placed = (if negative { -size } else { size }, code);
+        }
+        let placed = (self.input.place(code), code);
         self.extremes =
             Some(self.extremes.map_or([placed; 2], |[least, greatest]| {
                 [least.min(placed), greatest.max(placed)]

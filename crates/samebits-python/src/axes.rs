@@ -31,15 +31,8 @@ impl<'py> FromPyObject<'_, 'py> for Axes {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let one = |axis: &Bound<'py, PyAny>| match axis.extract::<isize>() {
-            Ok(index) if !axis.is_instance_of::<PyBool>() => Ok(index),
-            Err(error) if error.is_instance_of::<PyOverflowError>(axis.py()) => {
-                Err(axis_error(format!("axis {axis} is out of range")))
-            }
-            _ => Err(PyTypeError::new_err(format!(
-                "axis is {:?}, and must be None, an integer or a tuple of integers",
-                *object
-            ))),
+        let one = |axis: &Bound<'py, PyAny>| {
+            index(axis, &object, "None, an integer or a tuple of integers")
         };
         Ok(Self(if object.is_none() {
             None
@@ -48,5 +41,27 @@ impl<'py> FromPyObject<'_, 'py> for Axes {
         } else {
             Some(PerAxis::from_slice(&[one(&object)?]))
         }))
+    }
+}
+
+/// One axis.
+pub struct Axis(pub isize);
+
+impl<'py> FromPyObject<'_, 'py> for Axis {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        index(&object, &object, "an integer").map(Self)
+    }
+}
+
+/// Reads `axis`, which is `argument` or a part of it.
+fn index(axis: &Bound<'_, PyAny>, argument: &Bound<'_, PyAny>, allowed: &str) -> PyResult<isize> {
+    match axis.extract::<isize>() {
+        Ok(index) if !axis.is_instance_of::<PyBool>() => Ok(index),
+        Err(error) if error.is_instance_of::<PyOverflowError>(axis.py()) => {
+            Err(axis_error(format!("axis {axis} is out of range")))
+        }
+        _ => Err(PyTypeError::new_err(format!("axis is {argument:?}, and must be {allowed}"))),
     }
 }

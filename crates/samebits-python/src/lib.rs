@@ -12,6 +12,7 @@ mod frameworks;
 mod lease;
 mod reduce;
 mod settings;
+mod sort;
 mod typed_view;
 
 #[pyo3::pymodule]
@@ -37,6 +38,8 @@ mod _native {
         get_num_threads, get_simd, gpu_count, limit_ptx_target, set_num_threads, set_simd,
         simd_levels,
     };
+    #[pymodule_export]
+    use crate::sort::{argsort, sort, sort_by_key, topk};
     #[pymodule_export]
     use crate::typed_view::{TypedView, view};
 

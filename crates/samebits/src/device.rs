@@ -11,8 +11,8 @@ use crate::reduce::{self, AxesPlan, Request, WholePlan};
 use crate::sort::{self, GatherPlan, SortPlan};
 use crate::staging::Staged;
 use crate::{
-SortOptions,     DType, Elementwise, Error, Operand, Place, Quantized, ReduceOptions, Reduction, Result,
-    Scaling, View, ViewMut,
+    DType, Elementwise, Error, Operand, Place, Quantized, ReduceOptions, Reduction, Result,
+    Scaling, SortOptions, View, ViewMut,
 };
 
 /// Checked work, ready for a backend.
@@ -96,15 +96,40 @@ pub trait Device: Backend {
 
     /// Writes the first `k` of each row's [sort](Device::sort) and [argsort](Device::argsort). The
     /// outputs have their [shape](SortOptions::top_shape). The largest take a descending order.
-    fn topk(&self, x: &View, k: usize, options: SortOptions, values: &mut ViewMut, indices: &mut ViewMut) -> Result<()> {
+    fn topk(
+        &self,
+        x: &View,
+        k: usize,
+        options: SortOptions,
+        values: &mut ViewMut,
+        indices: &mut ViewMut,
+    ) -> Result<()> {
         // SAFETY: the outputs are `ViewMut`s.
-        unsafe { sort::sort(self, "topk", x, options, Some(k), [Some(values.view()), Some(indices.view())]) }
+        unsafe {
+            sort::sort(
+                self,
+                "topk",
+                x,
+                options,
+                Some(k),
+                [Some(values.view()), Some(indices.view())],
+            )
+        }
     }
 
     /// Sorts `keys`, and moves `values`, of that shape and any type, as those move.
-    fn sort_by_key(&self, keys: &View, values: &View, options: SortOptions, out_keys: &mut ViewMut, out_values: &mut ViewMut) -> Result<()> {
+    fn sort_by_key(
+        &self,
+        keys: &View,
+        values: &View,
+        options: SortOptions,
+        out_keys: &mut ViewMut,
+        out_values: &mut ViewMut,
+    ) -> Result<()> {
         // SAFETY: the outputs are `ViewMut`s.
-        unsafe { sort::sort_by_key(self, [keys, values], options, [out_keys.view(), out_values.view()]) }
+        unsafe {
+            sort::sort_by_key(self, [keys, values], options, [out_keys.view(), out_values.view()])
+        }
     }
 
     /// Writes whether any element of `x` is -0 to the one `bool` of `out`.
@@ -210,7 +235,12 @@ pub(crate) unsafe fn run_rounding(
         let temporary = Staged::temporary(backend, dtype, out.layout().shape())?;
         let staged = temporary.view();
         run(backend, &plan(staged)?, inputs, &[("out", staged)])?;
-        run(backend, &Plan::Map(MapPlan::between(staged, out, lacks_nan)?), &[("out", staged)], &[("out", out)])
+        run(
+            backend,
+            &Plan::Map(MapPlan::between(staged, out, lacks_nan)?),
+            &[("out", staged)],
+            &[("out", out)],
+        )
     }
 }
 
@@ -230,8 +260,13 @@ pub(crate) unsafe fn run(
 }
 
 #[inline]
-pub(crate) fn check_places<'a>(backend: &(impl Backend + ?Sized), mut arrays: impl Iterator<Item = Named<'a>>) -> Result<()> {
+pub(crate) fn check_places<'a>(
+    backend: &(impl Backend + ?Sized),
+    mut arrays: impl Iterator<Item = Named<'a>>,
+) -> Result<()> {
     let expected = backend.place();
     let misplaced = arrays.find(|(_, view)| view.place() != expected);
-    misplaced.map_or(Ok(()), |(argument, view)| Err(Error::WrongPlace { argument, expected, actual: view.place() }))
+    misplaced.map_or(Ok(()), |(argument, view)| {
+        Err(Error::WrongPlace { argument, expected, actual: view.place() })
+    })
 }

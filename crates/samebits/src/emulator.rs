@@ -121,7 +121,9 @@ impl Launcher for Call<'_> {
 
     unsafe fn clear(&self, address: u64, len: usize) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { std::ptr::with_exposed_provenance_mut::<u8>(address as usize).write_bytes(0, len) };
+        unsafe {
+            std::ptr::with_exposed_provenance_mut::<u8>(address as usize).write_bytes(0, len)
+        };
         Ok(())
     }
 

@@ -76,13 +76,20 @@ pub struct GatherPlan {
 
 fn check_shape(out: &View, expected: &[usize]) -> Result<()> {
     if out.layout().shape() != expected {
-        return Err(Error::OutputShape { expected: expected.to_vec(), actual: out.layout().shape().to_vec() });
+        return Err(Error::OutputShape {
+            expected: expected.to_vec(),
+            actual: out.layout().shape().to_vec(),
+        });
     }
     Ok(())
 }
 
 fn check_type(operation: &'static str, input: &View, out: &View, is_allowed: bool) -> Result<()> {
-    if is_allowed { Ok(()) } else { Err(Error::OutputType { operation, input: input.dtype(), output: out.dtype() }) }
+    if is_allowed {
+        Ok(())
+    } else {
+        Err(Error::OutputType { operation, input: input.dtype(), output: out.dtype() })
+    }
 }
 
 /// Writes the first `k` of each sorted row of `x`, or all, to `values`, and their places to `indices`.
@@ -102,8 +109,17 @@ pub(crate) unsafe fn sort(
     let (len, kept) = (shape[axis], k.unwrap_or(shape[axis]));
     let out_shape = options.top_shape(shape, kept)?;
     values.map_or(Ok(()), |out| check_type(operation, x, out, out.dtype() == x.dtype()))?;
-    indices.map_or(Ok(()), |out| check_type(operation, x, out, out.dtype() == DType::I64 || (out.dtype() == DType::I32 && len <= 1 << 31)))?;
-    let outputs = [("out", values), ("indices", indices)].into_iter().filter_map(|(name, out)| Some((name, out?)));
+    indices.map_or(Ok(()), |out| {
+        check_type(
+            operation,
+            x,
+            out,
+            out.dtype() == DType::I64 || (out.dtype() == DType::I32 && len <= 1 << 31),
+        )
+    })?;
+    let outputs = [("out", values), ("indices", indices)]
+        .into_iter()
+        .filter_map(|(name, out)| Some((name, out?)));
     outputs.clone().try_for_each(|(_, out)| check_shape(out, out_shape.as_ref()))?;
     device::check_places(backend, outputs.chain([("x", x)]))?;
     if out_shape.as_ref().contains(&0) {
@@ -113,18 +129,28 @@ pub(crate) unsafe fn sort(
     // SAFETY: the plan is made from these views, and it writes all of both outputs.
     unsafe {
         let input = Staged::input(backend, x)?;
-        let [values, indices] = [values, indices].map(|out| out.map(|out| Staged::output(backend, out, &[input.view()])).transpose());
+        let [values, indices] = [values, indices]
+            .map(|out| out.map(|out| Staged::output(backend, out, &[input.view()])).transpose());
         let (values, indices) = (values?, indices?);
-        let arrays = [Some(input.view()), values.as_ref().map(Staged::view), indices.as_ref().map(Staged::view)];
-        let strides = |axis: usize| arrays.map(|array| array.map_or(0, |array| array.layout().strides()[axis]));
+        let arrays = [
+            Some(input.view()),
+            values.as_ref().map(Staged::view),
+            indices.as_ref().map(Staged::view),
+        ];
+        let strides = |axis: usize| {
+            arrays.map(|array| array.map_or(0, |array| array.layout().strides()[axis]))
+        };
         let sizes = arrays.map(|array| array.map_or(0, |array| array.dtype().size()));
-        let others = (0..shape.len()).filter(|&other| other != axis).map(|other| Axis { size: shape[other], strides: strides(other) });
+        let others = (0..shape.len())
+            .filter(|&other| other != axis)
+            .map(|other| Axis { size: shape[other], strides: strides(other) });
         let rows = Walk::new(arrays.map(|array| array.map_or(0, View::address)), sizes, others);
         let (key, dtype) = (SortKey::new(x.dtype().encoding(), options.descending), x.dtype());
-        let plan = Plan::Sort(SortPlan { key, dtype, len, kept, rows, strides: strides(axis), sizes });
+        let plan =
+            Plan::Sort(SortPlan { key, dtype, len, kept, rows, strides: strides(axis), sizes });
         let outputs: PerAxis<_> = arrays[1..].iter().flatten().map(|&out| ("out", out)).collect();
         device::run(backend, &plan, &[("x", input.view())], &outputs)?;
-        [values, indices].into_iter().flatten().try_for_each(|out| out.finish(backend))
+        [&values, &indices].into_iter().flatten().try_for_each(|out| out.finish(backend))
     }
 }
 
@@ -133,10 +159,18 @@ pub(crate) unsafe fn sort(
 /// # Safety
 ///
 /// As for [`sort`].
-pub(crate) unsafe fn sort_by_key(backend: &(impl Backend + ?Sized), [keys, values]: [&View; 2], options: SortOptions, [out_keys, out_values]: [&View; 2]) -> Result<()> {
+pub(crate) unsafe fn sort_by_key(
+    backend: &(impl Backend + ?Sized),
+    [keys, values]: [&View; 2],
+    options: SortOptions,
+    [out_keys, out_values]: [&View; 2],
+) -> Result<()> {
     let (shape, axis) = (keys.layout().shape(), options.axis(keys.layout().shape())?);
     if values.layout().shape() != shape {
-        return Err(Error::KeysAndValues { keys: shape.to_vec(), values: values.layout().shape().to_vec() });
+        return Err(Error::KeysAndValues {
+            keys: shape.to_vec(),
+            values: values.layout().shape().to_vec(),
+        });
     }
     check_type("sort_by_key", values, out_values, out_values.dtype() == values.dtype())?;
     check_shape(out_values, shape)?;
@@ -144,8 +178,15 @@ pub(crate) unsafe fn sort_by_key(backend: &(impl Backend + ?Sized), [keys, value
 
     // SAFETY: the plan is made from these views, once the sort has written every index.
     unsafe {
-        let source = if values.may_overlap(out_keys) { Staged::copy(backend, values) } else { Staged::input(backend, values) }?;
-        let (target, indices) = (Staged::output(backend, out_values, &[source.view()])?, Staged::temporary(backend, DType::I64, shape)?);
+        let source = if values.may_overlap(out_keys) {
+            Staged::copy(backend, values)
+        } else {
+            Staged::input(backend, values)
+        }?;
+        let (target, indices) = (
+            Staged::output(backend, out_values, &[source.view()])?,
+            Staged::temporary(backend, DType::I64, shape)?,
+        );
         sort(backend, "sort_by_key", keys, options, None, [Some(out_keys), Some(indices.view())])?;
         if keys.layout().is_empty() {
             return Ok(());
@@ -153,11 +194,22 @@ pub(crate) unsafe fn sort_by_key(backend: &(impl Backend + ?Sized), [keys, value
         let arrays = [target.view(), source.view(), indices.view()];
         let axes = (0..shape.len()).map(|number| {
             let [target, source, indices] = arrays.map(|array| array.layout().strides()[number]);
-            Axis { size: shape[number], strides: [target, if number == axis { 0 } else { source }, indices] }
+            Axis {
+                size: shape[number],
+                strides: [target, if number == axis { 0 } else { source }, indices],
+            }
         });
-        let (elements, stride) = (Walk::new(arrays.map(View::address), [0; 3], axes), source.view().layout().strides()[axis]);
+        let (elements, stride) = (
+            Walk::new(arrays.map(View::address), [0; 3], axes),
+            source.view().layout().strides()[axis],
+        );
         let plan = Plan::Gather(GatherPlan { dtype: values.dtype(), elements, stride });
-        device::run(backend, &plan, &[("values", arrays[1]), ("indices", arrays[2])], &[("out", arrays[0])])?;
+        device::run(
+            backend,
+            &plan,
+            &[("values", arrays[1]), ("indices", arrays[2])],
+            &[("out", arrays[0])],
+        )?;
         target.finish(backend)
     }
 }

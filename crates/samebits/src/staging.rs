@@ -15,7 +15,9 @@ pub(crate) struct Staged<'a> {
 
 fn is_aligned(view: &View) -> bool {
     let strides = view.layout().axes().filter(|&(len, _)| len > 1);
-    strides.fold(view.address(), |bits, (_, stride)| bits | stride as usize).is_multiple_of(view.dtype().size())
+    strides
+        .fold(view.address(), |bits, (_, stride)| bits | stride as usize)
+        .is_multiple_of(view.dtype().size())
 }
 
 impl<'a> Staged<'a> {
@@ -28,11 +30,22 @@ impl<'a> Staged<'a> {
     /// # Safety
     ///
     /// Each element must be written before it is read, and no copy of the view may outlive this.
-    pub unsafe fn temporary(backend: &(impl Backend + ?Sized), dtype: DType, shape: &[usize]) -> Result<Self> {
+    pub unsafe fn temporary(
+        backend: &(impl Backend + ?Sized),
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Self> {
         let layout = Layout::contiguous(shape, dtype.size())?;
         let memory = backend.staging(layout.len() * dtype.size())?;
         // SAFETY: the memory is that large, and the rest is as the caller promises.
-        let view = unsafe { View::from_raw_parts(std::ptr::with_exposed_provenance(memory.address() as usize), dtype, layout, backend.place()) };
+        let view = unsafe {
+            View::from_raw_parts(
+                std::ptr::with_exposed_provenance(memory.address() as usize),
+                dtype,
+                layout,
+                backend.place(),
+            )
+        };
         Ok(Self { view, target: None, _memory: Some(memory) })
     }
 
@@ -45,7 +58,12 @@ impl<'a> Staged<'a> {
         // SAFETY: the plan is made from these views, and writes all of the new one.
         unsafe {
             let copy = Self::temporary(backend, input.dtype(), input.layout().shape())?;
-            device::run(backend, &Plan::Map(MapPlan::between(input, &copy.view, false)?), &[("x", input)], &[("x", &copy.view)])?;
+            device::run(
+                backend,
+                &Plan::Map(MapPlan::between(input, &copy.view, false)?),
+                &[("x", input)],
+                &[("x", &copy.view)],
+            )?;
             Ok(copy)
         }
     }
@@ -57,7 +75,11 @@ impl<'a> Staged<'a> {
     /// As for [`Staged::copy`].
     pub unsafe fn input(backend: &(impl Backend + ?Sized), input: &View<'a>) -> Result<Self> {
         // SAFETY: as the caller promises.
-        if is_aligned(input) { Ok(Self::direct(input)) } else { unsafe { Self::copy(backend, input) } }
+        if is_aligned(input) {
+            Ok(Self::direct(input))
+        } else {
+            unsafe { Self::copy(backend, input) }
+        }
     }
 
     /// `out`, or a new array if it is not aligned or may overlap one of `inputs`.
@@ -65,12 +87,19 @@ impl<'a> Staged<'a> {
     /// # Safety
     ///
     /// As for [`Staged::temporary`], and `out` must be that of a `ViewMut`.
-    pub unsafe fn output(backend: &(impl Backend + ?Sized), out: &'a View<'a>, inputs: &[&View]) -> Result<Self> {
+    pub unsafe fn output(
+        backend: &(impl Backend + ?Sized),
+        out: &'a View<'a>,
+        inputs: &[&View],
+    ) -> Result<Self> {
         if is_aligned(out) && !inputs.iter().any(|input| input.may_overlap(out)) {
             return Ok(Self::direct(out));
         }
         // SAFETY: as the caller promises.
-        Ok(Self { target: Some(out), ..unsafe { Self::temporary(backend, out.dtype(), out.layout().shape()) }? })
+        Ok(Self {
+            target: Some(out),
+            ..unsafe { Self::temporary(backend, out.dtype(), out.layout().shape()) }?
+        })
     }
 
     pub fn view(&self) -> &View<'a> {
@@ -78,9 +107,16 @@ impl<'a> Staged<'a> {
     }
 
     /// Copies an output's stand-in, which has been written, to it.
-    pub fn finish(self, backend: &(impl Backend + ?Sized)) -> Result<()> {
+    pub fn finish(&self, backend: &(impl Backend + ?Sized)) -> Result<()> {
         let Some(out) = self.target else { return Ok(()) };
         // SAFETY: the plan is made from these views, and `output`'s caller vouched for them.
-        unsafe { device::run(backend, &Plan::Map(MapPlan::between(&self.view, out, false)?), &[("out", &self.view)], &[("out", out)]) }
+        unsafe {
+            device::run(
+                backend,
+                &Plan::Map(MapPlan::between(&self.view, out, false)?),
+                &[("out", &self.view)],
+                &[("out", out)],
+            )
+        }
     }
 }

@@ -27,12 +27,18 @@ pub fn sum_before<W: Word>(value: W, threads: u32) -> W {
     hardware::sync_warp();
     for distance in [1, 2, 4, 8, 16] {
         let source = lane.wrapping_sub(distance) % WARP;
-        let other = if W::BITS == 64 { warp::from_lane(sum.extend(), source) } else { hardware::shuffle(sum.extend() as u32, source).into() };
+        let other = if W::BITS == 64 {
+            warp::from_lane(sum.extend(), source)
+        } else {
+            hardware::shuffle(sum.extend() as u32, source).into()
+        };
         sum = sum.wrapping_add(if lane >= distance { W::truncate(other) } else { W::ZERO });
     }
     if lane == WARP - 1 {
         of_warps.set(warp::index(), sum);
     }
     hardware::sync_block();
-    (0..threads / WARP).fold(sum.wrapping_sub(value), |sum, other| sum.wrapping_add(if other < warp::index() { of_warps.get(other) } else { W::ZERO }))
+    (0..threads / WARP).fold(sum.wrapping_sub(value), |sum, other| {
+        sum.wrapping_add(if other < warp::index() { of_warps.get(other) } else { W::ZERO })
+    })
 }

@@ -74,12 +74,15 @@ pub const NETWORK_ITEMS: usize = 8;
 pub const NETWORK_TILE: u64 = NETWORK_BLOCK.threads as u64 * NETWORK_ITEMS as u64;
 /// Each item of the threads has a row of shared memory, with a gap that staggers the banks.
 pub(crate) const NETWORK_ROW: u32 = 512 + 2;
-pub(crate) const NETWORK_BLOCK: Block = Block { threads: 512, loads: 1, shared_bytes: 8 * NETWORK_ROW * NETWORK_ITEMS as u32 };
+pub(crate) const NETWORK_BLOCK: Block =
+    Block { threads: 512, loads: 1, shared_bytes: 8 * NETWORK_ROW * NETWORK_ITEMS as u32 };
 
 /// Sorts elements of up to 32 bits, in rows of fewer than 2^32.
-pub const NETWORK: Kernel<Network> = kernel!("network_64", Network, NETWORK_BLOCK, body::network::<u64>, fast);
+pub const NETWORK: Kernel<Network> =
+    kernel!("network_64", Network, NETWORK_BLOCK, body::network::<u64>, fast);
 /// Sorts any.
-pub const WIDE_NETWORK: Kernel<Network> = kernel!("network_128", Network, NETWORK_BLOCK, body::network::<u128>, fast);
+pub const WIDE_NETWORK: Kernel<Network> =
+    kernel!("network_128", Network, NETWORK_BLOCK, body::network::<u128>, fast);
 
 /// The values of a digit of a radix sort, and the threads in a block of one.
 pub const DIGITS: u32 = 256;
@@ -141,16 +144,27 @@ pub(crate) const COUNTER_BYTES: u32 = 4 * DIGITS * (DIGITS / 32);
 /// ranks and of indices.
 pub(crate) const fn scatter_block(size: usize) -> Block {
     let (loads, staged) = if size == 8 { (12, 12) } else { (16, 8) };
-    Block { threads: DIGITS, loads, shared_bytes: SCAN_BYTES + COUNTER_BYTES + 8 * DIGITS + staged * loads * DIGITS }
+    Block {
+        threads: DIGITS,
+        loads,
+        shared_bytes: SCAN_BYTES + COUNTER_BYTES + 8 * DIGITS + staged * loads * DIGITS,
+    }
 }
 
-const COUNT_BLOCK: Block = Block { threads: DIGITS, loads: 16, shared_bytes: SCAN_BYTES + COUNTER_BYTES };
+const COUNT_BLOCK: Block =
+    Block { threads: DIGITS, loads: 16, shared_bytes: SCAN_BYTES + COUNTER_BYTES };
 const SCAN_BLOCK: Block = Block { threads: DIGITS, loads: 1, shared_bytes: SCAN_BYTES };
 
 macro_rules! radix {
     ($name:literal, $word:ty, $nan:literal) => {
         Radix {
-            count: kernel!(concat!("count_", $name), Pass, COUNT_BLOCK, body::count::<$word, $nan>, fast),
+            count: kernel!(
+                concat!("count_", $name),
+                Pass,
+                COUNT_BLOCK,
+                body::count::<$word, $nan>,
+                fast
+            ),
             scatter: kernel!(
                 concat!("scatter_", $name),
                 Pass,
@@ -163,12 +177,17 @@ macro_rules! radix {
 }
 
 /// A pass over elements of 1, 2, 4 and 8 bytes.
-pub const RADIX: [Radix; 4] =
-    [radix!("digits_8", u8, false), radix!("digits_16", u16, false), radix!("digits_32", u32, false), radix!("digits_64", u64, false)];
+pub const RADIX: [Radix; 4] = [
+    radix!("digits_8", u8, false),
+    radix!("digits_16", u16, false),
+    radix!("digits_32", u32, false),
+    radix!("digits_64", u64, false),
+];
 /// Writes only the NaNs of 1 and 2 bytes, each to its place in the values.
 pub const NAN_PASS: [Radix; 2] = [radix!("nan_8", u8, true), radix!("nan_16", u16, true)];
 /// A block for each row and digit turns its counts into those of the parts before, and their total.
-pub const SCAN_COUNTS: Kernel<Pass> = kernel!("scan_counts", Pass, SCAN_BLOCK, body::scan_counts, fast);
+pub const SCAN_COUNTS: Kernel<Pass> =
+    kernel!("scan_counts", Pass, SCAN_BLOCK, body::scan_counts, fast);
 
 /// The parameter of a sort of one row by counting each value.
 #[derive(Clone, Copy)]
@@ -205,12 +224,18 @@ pub struct CountingSort {
 }
 
 pub(crate) const HISTOGRAM_BLOCK: Block = Block { threads: 512, loads: 2, shared_bytes: 4 * BINS };
-const FILL_BLOCK: Block = Block { threads: DIGITS, loads: 1, shared_bytes: SCAN_BYTES + 8 * DIGITS };
+const FILL_BLOCK: Block =
+    Block { threads: DIGITS, loads: 1, shared_bytes: SCAN_BYTES + 8 * DIGITS };
 
 macro_rules! counting {
     ($bits:literal, $word:ty) => {
         CountingSort {
-            histogram: kernel!(concat!("histogram_", $bits), Counting, HISTOGRAM_BLOCK, body::histogram::<$word>),
+            histogram: kernel!(
+                concat!("histogram_", $bits),
+                Counting,
+                HISTOGRAM_BLOCK,
+                body::histogram::<$word>
+            ),
             ends: kernel!(concat!("run_ends_", $bits), Counting, SCAN_BLOCK, body::ends::<$word>),
             fill: kernel!(concat!("fill_runs_", $bits), Counting, FILL_BLOCK, body::fill::<$word>),
         }

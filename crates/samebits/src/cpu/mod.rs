@@ -18,8 +18,8 @@ mod transform;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-pub use pages::{prefer_huge_pages, with_room};
 pub(crate) use pages::zeros;
+pub use pages::{prefer_huge_pages, with_room};
 pub use simd::Simd;
 
 use crate::device::{Arrays, Backend, Plan};
@@ -128,10 +128,10 @@ impl Backend for Cpu {
                     Ok(())
                 }
                 Plan::Sort(plan) => sort::run(*self, plan),
- Plan::Gather(plan) => {
-sort::gather(*self, plan);
-Ok(())
-}
+                Plan::Gather(plan) => {
+                    sort::gather(*self, plan);
+                    Ok(())
+                }
                 Plan::Map(plan) => map::run(*self, plan),
                 Plan::Blocks(plan) => {
                     blocks::run(*self, plan);

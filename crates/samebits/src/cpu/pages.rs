@@ -13,7 +13,8 @@ pub fn with_room<T>(len: usize) -> Result<Vec<T>> {
 /// A vector of `len` zeros, whose pages are not touched until it is.
 pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
-    let vector = bytemuck::try_zeroed_vec::<T>(len).map_err(|()| Error::OutOfMemory { bytes, place: Place::Host })?;
+    let vector = bytemuck::try_zeroed_vec::<T>(len)
+        .map_err(|()| Error::OutOfMemory { bytes, place: Place::Host })?;
     prefer_huge_pages(vector.as_ptr().cast(), bytes);
     Ok(vector)
 }

@@ -110,16 +110,29 @@ impl Gpu {
     }
 
     /// See [`sort`](crate::sort).
-    pub fn sorted<T: Element>(&self, values: &impl DevicePtr<T>, descending: bool) -> Result<Buffer<T>> {
-        self.written(values, values.len(), |x, out| self.sort(&x, SortOptions::default().descending(descending), out))
+    pub fn sorted<T: Element>(
+        &self,
+        values: &impl DevicePtr<T>,
+        descending: bool,
+    ) -> Result<Buffer<T>> {
+        self.written(values, values.len(), |x, out| {
+            self.sort(&x, SortOptions::default().descending(descending), out)
+        })
     }
 
     /// See [`topk`](crate::topk).
-    pub fn top<T: Element>(&self, values: &impl DevicePtr<T>, k: usize, largest: bool) -> Result<(Buffer<T>, Buffer<i64>)> {
+    pub fn top<T: Element>(
+        &self,
+        values: &impl DevicePtr<T>,
+        k: usize,
+        largest: bool,
+    ) -> Result<(Buffer<T>, Buffer<i64>)> {
         let options = SortOptions::default().descending(largest);
         options.top_shape(&[values.len()], k)?;
         let mut indices = self.allocate(k)?;
-        let top = self.written(values, k, |x, out| self.topk(&x, k, options, out, &mut self.borrow_mut(&mut indices)?.view_mut()))?;
+        let top = self.written(values, k, |x, out| {
+            self.topk(&x, k, options, out, &mut self.borrow_mut(&mut indices)?.view_mut())
+        })?;
         Ok((top, indices))
     }
 

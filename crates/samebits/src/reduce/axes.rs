@@ -214,7 +214,14 @@ impl<'a> Request<'a> {
         if out.layout().is_empty() {
             return Ok(Plan::Map(MapPlan::fill(out, 0)?));
         }
-        Ok(Plan::Axes(AxesPlan { task, input, output_size: output.size(), kept, reduced, may_split: true }))
+        Ok(Plan::Axes(AxesPlan {
+            task,
+            input,
+            output_size: output.size(),
+            kept,
+            reduced,
+            may_split: true,
+        }))
     }
 
     /// The plan that adds each slice to a record, unless there is nothing to add. `records` has the

@@ -8,7 +8,8 @@ use samebits_oracle::{Kind, Random, Summary};
 use sha2::{Digest, Sha256};
 
 use crate::backend::{Backend, floats, oracle, to_bytes};
-use crate::{blocks, cast, elementwise, reduce, statistic};
+use crate::layouts::Placed;
+use crate::{blocks, cast, elementwise, reduce, sort, statistic};
 
 on_every_backend!(results_have_the_golden_digests);
 
@@ -57,6 +58,20 @@ fn digests(backend: Option<&Backend>) -> String {
                     || elementwise::expected(name, dtype, inputs),
                     |backend| elementwise::of_vectors(backend, name, dtype, inputs),
                 )
+            });
+        }
+        for (name, call, descending) in [
+            ("sort", sort::Call::Sort, false),
+            ("argsort", sort::Call::Argsort(DType::I64), true),
+            ("topk", sort::Call::Top(3), true),
+        ] {
+            let case = sort::Case { call, axis: 0, descending };
+            file += &line(name, dtype, 100, |codes| match backend {
+                None => case.expected(dtype, &[codes.len()], codes),
+                Some(backend) => backend.load(&to_bytes(dtype, codes)).read(|bytes| {
+                    case.actual(backend, &bytes.reinterpret(dtype).unwrap(), Placed::contiguous)
+                        .unwrap()
+                }),
             });
         }
         // One digest covers the casts to all floats.

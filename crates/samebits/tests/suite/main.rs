@@ -16,5 +16,6 @@ mod golden;
 mod layouts;
 mod minifloat;
 mod reduce;
+mod sort;
 mod statistic;
 mod transform;

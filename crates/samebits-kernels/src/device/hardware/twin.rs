@@ -34,7 +34,11 @@ pub fn ballot(vote: bool) -> u32 {
 }
 
 pub fn peers(byte: u32) -> u32 {
-    current().exchange(byte).iter().rev().fold(0, |peers, other| peers << 1 | u32::from(other.get() == byte))
+    current()
+        .exchange(byte)
+        .iter()
+        .rev()
+        .fold(0, |peers, other| peers << 1 | u32::from(other.get() == byte))
 }
 
 pub fn count_shared(address: u32) {

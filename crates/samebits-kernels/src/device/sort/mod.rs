@@ -24,7 +24,8 @@ pub fn gather(parameter: &Gather, fast: &FastAxes) {
     let size = parameter.size.min(8);
     for number in grid::share(parameter.elements.count, GATHER_BLOCK.threads) {
         let [row, index, target] = parameter.elements.slice(fast, number);
-        let code = Packet::load(element(row, parameter.stride, hardware::load(index)), size).lane(0);
+        let code =
+            Packet::load(element(row, parameter.stride, hardware::load(index)), size).lane(0);
         Packet::of(parameter.order.clean(code)).store(target, size);
     }
 }

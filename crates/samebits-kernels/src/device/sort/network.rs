@@ -10,7 +10,9 @@ use crate::device::hardware::{self, WARP};
 use crate::device::memory::{Packet, Shared};
 use crate::device::warp;
 use crate::launch::axes::FastAxes;
-use crate::launch::sort::{Candidates, NETWORK_BLOCK, NETWORK_ITEMS as ITEMS, NETWORK_ROW, NETWORK_TILE, Network};
+use crate::launch::sort::{
+    Candidates, NETWORK_BLOCK, NETWORK_ITEMS as ITEMS, NETWORK_ROW, NETWORK_TILE, Network,
+};
 
 /// The index of no element. Its item is the last of all.
 const NONE: u64 = u64::MAX;
@@ -101,17 +103,32 @@ fn publish<T: Item>(items: &[T; ITEMS], word: usize) {
 /// item or, if `MIRRORED`, that as far from the other end.
 #[inline(always)]
 fn between_threads<T: Item, const MIRRORED: bool>(items: &mut [T; ITEMS], mask: u32) {
-    let (thread, partner, mut others) = (hardware::thread_index(), hardware::thread_index() ^ mask, *items);
+    let (thread, partner, mut others) =
+        (hardware::thread_index(), hardware::thread_index() ^ mask, *items);
     let theirs = |number: usize| if MIRRORED { ITEMS - 1 - number } else { number };
     for word in 0..T::WORDS {
         if mask < WARP {
-            others = core::array::from_fn(|number| others[number].with_word(word, warp::from_lane(items[theirs(number)].word(word), partner % WARP)));
+            others = core::array::from_fn(|number| {
+                others[number].with_word(
+                    word,
+                    warp::from_lane(items[theirs(number)].word(word), partner % WARP),
+                )
+            });
         } else {
             publish(items, word);
-            others = core::array::from_fn(|number| others[number].with_word(word, Shared::at(0).get(slot(partner, theirs(number) as u32))));
+            others = core::array::from_fn(|number| {
+                others[number]
+                    .with_word(word, Shared::at(0).get(slot(partner, theirs(number) as u32)))
+            });
         }
     }
-    *items = core::array::from_fn(|number| if (others[number] < items[number]) == (thread < partner) { others[number] } else { items[number] });
+    *items = core::array::from_fn(|number| {
+        if (others[number] < items[number]) == (thread < partner) {
+            others[number]
+        } else {
+            items[number]
+        }
+    });
 }
 
 /// Puts the first 2^`sorted_bits` of each 2^`chunk_bits` items in order.
@@ -121,7 +138,8 @@ fn sort<T: Item>(items: &mut [T; ITEMS], chunk_bits: u32, sorted_bits: u32) {
         within_thread(items, mask);
     }
     hardware::sync_warp();
-    let [chunk_threads, sorted_threads] = [chunk_bits, sorted_bits].map(|bits| (1 << bits) / ITEMS as u32);
+    let [chunk_threads, sorted_threads] =
+        [chunk_bits, sorted_bits].map(|bits| (1 << bits) / ITEMS as u32);
     let mut distance = 1;
     while distance < chunk_threads {
         let run = distance.min(sorted_threads);
@@ -142,12 +160,15 @@ fn sort<T: Item>(items: &mut [T; ITEMS], chunk_bits: u32, sorted_bits: u32) {
 #[inline(always)]
 fn candidate(parameter: &Network, row: u64, number: u64) -> u64 {
     let &Network { candidates, count, list, group_bits, ref rows, .. } = parameter;
-    let listed = |wanted: bool, place: u64| Packet::load_if(wanted, list + 8 * place, 8).lane::<u64>(0);
+    let listed =
+        |wanted: bool, place: u64| Packet::load_if(wanted, list + 8 * place, 8).lane::<u64>(0);
     let (exists, in_group) = (number < count, (1 << group_bits) - 1);
     let index = match candidates {
         Candidates::All => number,
         Candidates::Listed => listed(exists, row * count + number),
-        Candidates::OfEachGroup => (number << group_bits).wrapping_add(listed(exists, row * count + number)),
+        Candidates::OfEachGroup => {
+            (number << group_bits).wrapping_add(listed(exists, row * count + number))
+        }
         Candidates::GroupsOfListed => {
             let (group, is_listed) = (number >> group_bits, number >> group_bits < rows.kept);
             let member = listed(is_listed, row * rows.kept + group);
@@ -158,23 +179,41 @@ fn candidate(parameter: &Network, row: u64, number: u64) -> u64 {
 }
 
 #[inline(always)]
-fn load_items<T: Item, W: Word>(key: &SortKey, start: u64, stride: i64, indices: [u64; ITEMS]) -> [T; ITEMS] {
-    let codes = indices.map(|index| Packet::load_if(index != NONE, element(start, stride, index), W::BYTES).lane::<W>(0));
-    core::array::from_fn(|item| T::new(if indices[item] == NONE { NONE } else { key.of(codes[item]).extend() }, indices[item]))
+fn load_items<T: Item, W: Word>(
+    key: &SortKey,
+    start: u64,
+    stride: i64,
+    indices: [u64; ITEMS],
+) -> [T; ITEMS] {
+    let codes = indices.map(|index| {
+        Packet::load_if(index != NONE, element(start, stride, index), W::BYTES).lane::<W>(0)
+    });
+    core::array::from_fn(|item| {
+        T::new(
+            if indices[item] == NONE { NONE } else { key.of(codes[item]).extend() },
+            indices[item],
+        )
+    })
 }
 
 #[inline(always)]
 pub fn network<T: Item>(parameter: &Network, fast: &FastAxes) {
     let &Network { ref rows, chunk_bits, chunks, sorted_bits, winners, .. } = parameter;
     let (thread, size) = (hardware::thread_index(), rows.sizes[0] as usize);
-    let (team_bits, first_chunk) = (chunk_bits - ITEMS.ilog2(), (u64::from(hardware::block_index()) * NETWORK_TILE) >> chunk_bits);
+    let (team_bits, first_chunk) = (
+        chunk_bits - ITEMS.ilog2(),
+        (u64::from(hardware::block_index()) * NETWORK_TILE) >> chunk_bits,
+    );
     let all_chunks = rows.starts.count * chunks;
 
     let own_chunk = (first_chunk + u64::from(thread >> team_bits)).min(all_chunks - 1);
-    let (row, chunk) = if chunks == 1 { (own_chunk, 0) } else { (own_chunk / chunks, own_chunk % chunks) };
+    let (row, chunk) =
+        if chunks == 1 { (own_chunk, 0) } else { (own_chunk / chunks, own_chunk % chunks) };
     // Which of its chunk's candidates a thread starts with does not matter, so neighbours load neighbours.
     let first = chunk << chunk_bits | u64::from(thread & ((1 << team_bits) - 1));
-    let indices = core::array::from_fn(|item| candidate(parameter, row, first + ((item as u64) << team_bits)));
+    let indices = core::array::from_fn(|item| {
+        candidate(parameter, row, first + ((item as u64) << team_bits))
+    });
     let (start, stride) = (rows.starts.slice(fast, row)[0], rows.strides[0]);
     let mut items: [T; ITEMS] = match size {
         1 => load_items::<T, u8>(&rows.key, start, stride, indices),
@@ -189,7 +228,11 @@ pub fn network<T: Item>(parameter: &Network, fast: &FastAxes) {
     while output < (NETWORK_TILE as u32 >> chunk_bits) << sorted_bits {
         let (chunk, place) = (output >> sorted_bits, output & ((1 << sorted_bits) - 1));
         let item = chunk << chunk_bits | place;
-        let (index, chunk, place) = (T::index(Shared::at(0).get(slot(item / ITEMS as u32, item % ITEMS as u32))), first_chunk + u64::from(chunk), u64::from(place));
+        let (index, chunk, place) = (
+            T::index(Shared::at(0).get(slot(item / ITEMS as u32, item % ITEMS as u32))),
+            first_chunk + u64::from(chunk),
+            u64::from(place),
+        );
         output += NETWORK_BLOCK.threads;
         if chunk >= all_chunks || place >= rows.kept {
             continue;
@@ -201,7 +244,8 @@ pub fn network<T: Item>(parameter: &Network, fast: &FastAxes) {
         let [input, values, indices] = rows.starts.slice(fast, chunk);
         if rows.sizes[1] != 0 {
             let code: u64 = Packet::load(element(input, stride, index), size.min(8)).lane(0);
-            let clean = if size == 1 { rows.key.code(rows.key.rank(code as u8)).into() } else { code };
+            let clean =
+                if size == 1 { rows.key.code(rows.key.rank(code as u8)).into() } else { code };
             Packet::of(clean).store(element(values, rows.strides[1], place), size.min(8));
         }
         super::store_index(rows, element(indices, rows.strides[2], place), index);

@@ -30,10 +30,19 @@ impl<'a, const NAN: bool> Part<'a, NAN> {
     /// `None` if there is nothing to do.
     #[inline(always)]
     fn new(pass: &'a Pass, fast: &FastAxes) -> Option<Self> {
-        let (row, number) = (u64::from(hardware::block_index() / pass.parts), hardware::block_index() % pass.parts);
-        let (first, starts) = (u64::from(number) * pass.part_len, pass.rows.starts.slice(fast, row));
+        let (row, number) =
+            (u64::from(hardware::block_index() / pass.parts), hardware::block_index() % pass.parts);
+        let (first, starts) =
+            (u64::from(number) * pass.part_len, pass.rows.starts.slice(fast, row));
         let len = pass.part_len.min(pass.rows.len - first) as u32;
-        (!NAN || hardware::load::<u32>(pass.has_nan) != 0).then_some(Self { pass, row, number, starts, first, len })
+        (!NAN || hardware::load::<u32>(pass.has_nan) != 0).then_some(Self {
+            pass,
+            row,
+            number,
+            starts,
+            first,
+            len,
+        })
     }
 
     #[inline(always)]
@@ -42,13 +51,18 @@ impl<'a, const NAN: bool> Part<'a, NAN> {
         if NAN {
             return u32::from(key.is_nan(rank) != key.is_descending());
         }
-        (if W::BITS == 64 { (key.key(rank).extend() >> self.pass.shift) as u32 } else { key.key(rank).extend() as u32 >> self.pass.shift }) % DIGITS
+        (if W::BITS == 64 {
+            (key.key(rank).extend() >> self.pass.shift) as u32
+        } else {
+            key.key(rank).extend() as u32 >> self.pass.shift
+        }) % DIGITS
     }
 
     /// The address of a digit's counts.
     #[inline(always)]
     fn counts(&self, digit: u32) -> u64 {
-        self.pass.counts + 8 * (self.row * u64::from(DIGITS) + u64::from(digit)) * u64::from(self.pass.parts + 1)
+        self.pass.counts
+            + 8 * (self.row * u64::from(DIGITS) + u64::from(digit)) * u64::from(self.pass.parts + 1)
     }
 
     /// The ranks at `first` and every `step`th place after it, where that is less than `left` on.
@@ -58,7 +72,14 @@ impl<'a, const NAN: bool> Part<'a, NAN> {
         let wanted = |load: usize| ((load as u32 * step) as i32) < left;
         if source.ranks != 0 {
             let start = source.ranks + (self.row * rows.len + place) * W::BYTES as u64;
-            return core::array::from_fn(|load| Packet::load_if(wanted(load), start + u64::from(load as u32 * step) * W::BYTES as u64, W::BYTES).lane(0));
+            return core::array::from_fn(|load| {
+                Packet::load_if(
+                    wanted(load),
+                    start + u64::from(load as u32 * step) * W::BYTES as u64,
+                    W::BYTES,
+                )
+                .lane(0)
+            });
         }
         let mut address = element(self.starts[0], rows.strides[0], place);
         let codes: [W; COUNT] = core::array::from_fn(|load| {
@@ -86,7 +107,9 @@ pub fn count<W: Word, const NAN: bool>(pass: &Pass, fast: &FastAxes) {
     let (thread, counters, mut done) = (hardware::thread_index(), clear_counters(), 0);
     while done < part.len {
         let left = (part.len - done).min(LOADS as u32 * DIGITS) as i32 - thread as i32;
-        for (load, rank) in part.ranks::<W, LOADS>(done + thread, DIGITS, left).into_iter().enumerate() {
+        for (load, rank) in
+            part.ranks::<W, LOADS>(done + thread, DIGITS, left).into_iter().enumerate()
+        {
             if ((load as u32 * DIGITS) as i32) < left {
                 counters.count(part.digit(rank));
             }
@@ -94,14 +117,18 @@ pub fn count<W: Word, const NAN: bool>(pass: &Pass, fast: &FastAxes) {
         done += LOADS as u32 * DIGITS;
     }
     hardware::sync_block();
-    let total: u32 = (0..WARPS).map(|warp| Shared::<u32>::at(SCAN_BYTES).get(warp * DIGITS + thread)).sum();
+    let total: u32 =
+        (0..WARPS).map(|warp| Shared::<u32>::at(SCAN_BYTES).get(warp * DIGITS + thread)).sum();
     hardware::store(part.counts(thread) + 8 * u64::from(part.number), u64::from(total));
 }
 
 #[inline(always)]
 pub fn scan_counts(pass: &Pass, _: &FastAxes) {
     const OWN: u32 = MAX_PARTS / DIGITS;
-    let (counts, first) = (pass.counts + 8 * u64::from(hardware::block_index()) * u64::from(pass.parts + 1), hardware::thread_index() * OWN);
+    let (counts, first) = (
+        pass.counts + 8 * u64::from(hardware::block_index()) * u64::from(pass.parts + 1),
+        hardware::thread_index() * OWN,
+    );
     let address = |part: u32| counts + 8 * u64::from(part);
     let own: [u64; OWN as usize] = core::array::from_fn(|part| first + part as u32).map(|part| {
         let count = Packet::load_if(part < pass.parts, address(part), 8).lane(0);
@@ -127,7 +154,9 @@ fn first_place<const NAN: bool>(part: &Part<NAN>) -> u64 {
     let (before, total) = if parts > FEW_PARTS {
         (count(part.number), count(parts))
     } else {
-        (0..parts).fold((0, 0), |(before, total), other| (if other == part.number { total } else { before }, total + count(other)))
+        (0..parts).fold((0, 0), |(before, total), other| {
+            (if other == part.number { total } else { before }, total + count(other))
+        })
     };
     block::sum_before(total, DIGITS) + before
 }
@@ -141,12 +170,20 @@ impl<W: Word> Staged<W> {
 
     #[inline(always)]
     fn get(slot: u32) -> W {
-        W::truncate(if W::BITS == 64 { Shared::at(Self::START).get(slot) } else { Shared::<u32>::at(Self::START).get(slot).into() })
+        W::truncate(if W::BITS == 64 {
+            Shared::at(Self::START).get(slot)
+        } else {
+            Shared::<u32>::at(Self::START).get(slot).into()
+        })
     }
 
     #[inline(always)]
     fn set(slot: u32, rank: W) {
-        if W::BITS == 64 { Shared::at(Self::START).set(slot, rank) } else { Shared::at(Self::START).set(slot, rank.extend() as u32) }
+        if W::BITS == 64 {
+            Shared::at(Self::START).set(slot, rank)
+        } else {
+            Shared::at(Self::START).set(slot, rank.extend() as u32)
+        }
     }
 
     /// The indices that follow a tile of that many ranks.
@@ -159,8 +196,13 @@ impl<W: Word> Staged<W> {
 /// The slot of each of a thread's `digits` in the ordered tile. It moves this thread's `place` past
 /// the tile's run of its digit, and leaves in `shifts` how far each digit's slots are from their places.
 #[inline(always)]
-fn order_tile<const KEYS: usize>(digits: [u32; KEYS], place: &mut u64, shifts: Shared<u64>) -> [u32; KEYS] {
-    let (thread, counters, earlier_lanes) = (hardware::thread_index(), clear_counters(), (1 << warp::lane()) - 1);
+fn order_tile<const KEYS: usize>(
+    digits: [u32; KEYS],
+    place: &mut u64,
+    shifts: Shared<u64>,
+) -> [u32; KEYS] {
+    let (thread, counters, earlier_lanes) =
+        (hardware::thread_index(), clear_counters(), (1 << warp::lane()) - 1);
     let in_warp = digits.map(|digit| {
         let (peers, before) = (hardware::peers(digit), counters.get(digit));
         hardware::sync_warp();
@@ -189,9 +231,12 @@ fn order_tile<const KEYS: usize>(digits: [u32; KEYS], place: &mut u64, shifts: S
 #[inline(always)]
 pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &FastAxes) {
     let Some(part) = Part::<NAN>::new(pass, fast) else { return };
-    let (Pass { rows, source, target, .. }, thread, tile) = (pass, hardware::thread_index(), KEYS as u32 * DIGITS);
-    let (shifts, staged_indices) = (Shared::<u64>::at(SCAN_BYTES + COUNTER_BYTES), Staged::<W>::indices(tile));
-    let (own_first, index_words) = (warp::index() * KEYS as u32 * WARP + warp::lane(), if NAN { 0 } else { pass.index_words });
+    let (Pass { rows, source, target, .. }, thread, tile) =
+        (pass, hardware::thread_index(), KEYS as u32 * DIGITS);
+    let (shifts, staged_indices) =
+        (Shared::<u64>::at(SCAN_BYTES + COUNTER_BYTES), Staged::<W>::indices(tile));
+    let (own_first, index_words) =
+        (warp::index() * KEYS as u32 * WARP + warp::lane(), if NAN { 0 } else { pass.index_words });
     let (mut place, mut done) = (first_place(&part), 0);
     while done < part.len {
         let len = (part.len - done).min(tile);
@@ -199,18 +244,36 @@ pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &
         let exists = |key: usize| ((key as u32 * WARP) as i32) < left;
         let ranks = part.ranks::<W, KEYS>(done + own_first, WARP, left);
         // What is beyond the end has the last digit, and so takes the last slots.
-        let slots = order_tile::<KEYS>(core::array::from_fn(|key| if exists(key) { part.digit(ranks[key]) } else { DIGITS - 1 }), &mut place, shifts);
+        let slots = order_tile::<KEYS>(
+            core::array::from_fn(
+                |key| if exists(key) { part.digit(ranks[key]) } else { DIGITS - 1 },
+            ),
+            &mut place,
+            shifts,
+        );
         (0..KEYS).for_each(|key| Staged::set(slots[key], ranks[key]));
 
         for word in 0..index_words.max(1) {
-            let (own, plane) = (part.first + u64::from(done + own_first), (u64::from(word) * rows.starts.count + part.row) * rows.len);
+            let (own, plane) = (
+                part.first + u64::from(done + own_first),
+                (u64::from(word) * rows.starts.count + part.row) * rows.len,
+            );
             if word > 0 {
                 hardware::sync_block();
             }
             if index_words > 0 {
                 let indices: [u32; KEYS] = match source.ranks {
-                    0 => core::array::from_fn(|key| ((own + key as u64 * u64::from(WARP)) >> (32 * word)) as u32),
-                    _ => core::array::from_fn(|key| Packet::load_if(exists(key), source.indices + 4 * (plane + own + key as u64 * u64::from(WARP)), 4).lane(0)),
+                    0 => core::array::from_fn(|key| {
+                        ((own + key as u64 * u64::from(WARP)) >> (32 * word)) as u32
+                    }),
+                    _ => core::array::from_fn(|key| {
+                        Packet::load_if(
+                            exists(key),
+                            source.indices + 4 * (plane + own + key as u64 * u64::from(WARP)),
+                            4,
+                        )
+                        .lane(0)
+                    }),
                 };
                 (0..KEYS).for_each(|key| staged_indices.set(slots[key], indices[key]));
             }
@@ -221,7 +284,10 @@ pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &
                 (rank, shifts.get(part.digit(rank)).wrapping_add(slot.into()))
             };
             if !NAN && target.ranks != 0 {
-                let (ranks, indices) = (target.ranks + part.row * rows.len * W::BYTES as u64, target.indices + 4 * plane);
+                let (ranks, indices) = (
+                    target.ranks + part.row * rows.len * W::BYTES as u64,
+                    target.indices + 4 * plane,
+                );
                 for slot in (0..KEYS as u32).map(|key| key * DIGITS + thread) {
                     let (rank, place) = placed(slot);
                     if slot < len {
@@ -239,7 +305,10 @@ pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &
                     continue;
                 }
                 if rows.sizes[1] != 0 {
-                    hardware::store(element(part.starts[1], rows.strides[1], place), rows.key.code(rank));
+                    hardware::store(
+                        element(part.starts[1], rows.strides[1], place),
+                        rows.key.code(rank),
+                    );
                 }
                 let address = element(part.starts[2], rows.strides[2], place);
                 match index_words {

@@ -37,7 +37,8 @@ impl Room {
 /// The plan's input must be readable, and its outputs writable.
 pub unsafe fn run(cpu: Cpu, plan: &SortPlan) -> Result<()> {
     let selects = select::is_worthwhile(plan.len, plan.kept);
-    let cost = plan.len.saturating_mul(if selects { plan.sizes[0] } else { 32 }).saturating_add(256);
+    let cost =
+        plan.len.saturating_mul(if selects { plan.sizes[0] } else { 32 }).saturating_add(256);
     let sort_rows = |cpu, (room, result): &mut (Room, Result<()>), rows| {
         plan.rows.for_each_run(rows, |first, count| {
             for starts in (0..count).map(|row| advance(first, plan.rows.inner.strides, row)) {
@@ -55,15 +56,30 @@ pub unsafe fn run(cpu: Cpu, plan: &SortPlan) -> Result<()> {
         sort_rows(cpu, &mut state, 0..plan.rows.len());
         return state.1;
     }
-    let keep_error = |own: &mut (Room, Result<()>), (_, other): (Room, Result<()>)| own.1 = other.and(std::mem::replace(&mut own.1, Ok(())));
-    pieces::fold(cpu, plan.rows.len(), cost, start, |state, rows| sort_rows(cpu.alone(), state, rows), keep_error).1
+    let keep_error = |own: &mut (Room, Result<()>), (_, other): (Room, Result<()>)| {
+        own.1 = other.and(std::mem::replace(&mut own.1, Ok(())))
+    };
+    pieces::fold(
+        cpu,
+        plan.rows.len(),
+        cost,
+        start,
+        |state, rows| sort_rows(cpu.alone(), state, rows),
+        keep_error,
+    )
+    .1
 }
 
-fn sort_row<W: Word + Pod>(cpu: Cpu, row: &mut Row<W>, selects: bool, room: &mut Room) -> Result<()> {
+fn sort_row<W: Word + Pod>(
+    cpu: Cpu,
+    row: &mut Row<W>,
+    selects: bool,
+    room: &mut Room,
+) -> Result<()> {
     match row.plan.sizes {
         _ if selects => select::run(cpu, row),
-        [_, _, 1..] => indices::run(cpu, row, room),
-        _ => values::run(cpu, row, room),
+        [_, _, 0] => values::run(cpu, row, room),
+        _ => indices::run(cpu, row, room),
     }
 }
 

@@ -22,7 +22,9 @@ macro_rules! unrolled {
 
 /// Orders each pair of vectors whose numbers differ in the bits of `MASK`.
 #[inline(always)]
-fn between_rows<S: Simd, V: SimdInt<S>, const ROWS: usize, const MASK: usize>(rows: &mut [V; ROWS]) {
+fn between_rows<S: Simd, V: SimdInt<S>, const ROWS: usize, const MASK: usize>(
+    rows: &mut [V; ROWS],
+) {
     unrolled!(low < ROWS => if low < low ^ MASK && low ^ MASK < ROWS {
         let (low, high) = (low % ROWS, (low ^ MASK) % ROWS);
         (rows[low], rows[high]) = (rows[low].min(rows[high]), rows[low].max(rows[high]));
@@ -52,7 +54,13 @@ pub fn sort<S: Simd, K: Key, const ROWS: usize>(simd: S, keys: &mut [K]) {
     unrolled!(row < ROWS => rows[row % ROWS] = K::Vector::<S>::from_slice(simd, &keys[row * lanes..][..lanes]));
 
     // Keys that are to descend are complemented meanwhile, so that every comparison ascends.
-    let descending = |bit: usize| K::Vector::<S>::from_fn(simd, #[inline(always)] |lane| if lane >> bit & 1 == 1 { !K::ZERO } else { K::ZERO });
+    let descending = |bit: usize| {
+        K::Vector::<S>::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| if lane >> bit & 1 == 1 { !K::ZERO } else { K::ZERO },
+        )
+    };
     unrolled!(row < ROWS => rows[row % ROWS] ^= descending(0));
     between_rows::<S, _, ROWS, 1>(&mut rows);
     if ROWS >= 4 {

@@ -35,8 +35,10 @@ fn sort_few<K: Key>(level: Level, keys: &mut [K], len: usize) {
     #[inline(always)]
     fn run<S: Simd, K: Key>(simd: S, keys: &mut [K], len: usize) {
         let rows = len.div_ceil(K::Vector::<S>::LEN).next_power_of_two().max(2);
-        let (mut padded, is_short) = (std::mem::MaybeUninit::uninit(), keys.len() < rows * K::Vector::<S>::LEN);
-        let window: &mut [K] = if is_short { padded.write([!K::ZERO; NETWORK_KEYS]) } else { &mut [] };
+        let (mut padded, is_short) =
+            (std::mem::MaybeUninit::uninit(), keys.len() < rows * K::Vector::<S>::LEN);
+        let window: &mut [K] =
+            if is_short { padded.write([!K::ZERO; NETWORK_KEYS]) } else { &mut [] };
         if is_short {
             window[..len].copy_from_slice(&keys[..len]);
         }
@@ -68,34 +70,52 @@ fn partition<S: Simd, K: Key>(simd: S, keys: &mut [K], pivot: K) -> usize {
     unsafe {
         macro_rules! load {
             ($first:expr) => {
-                K::Vector::<S>::from_slice(simd, std::slice::from_raw_parts(start.add($first), lanes))
+                K::Vector::<S>::from_slice(
+                    simd,
+                    std::slice::from_raw_parts(start.add($first), lanes),
+                )
             };
         }
         macro_rules! place {
             ($vector:expr) => {{
                 let (vector, is_low) = ($vector, $vector.simd_lt(pivots));
                 let lows = is_low.to_bitmask().count_ones() as usize;
-                let ordered = vector.compress_merge(is_low, vector.compress(vector.simd_ge(pivots)).reverse());
+                let ordered = vector
+                    .compress_merge(is_low, vector.compress(vector.simd_ge(pivots)).reverse());
                 ordered.store_slice(std::slice::from_raw_parts_mut(start.add(low), lanes));
                 ordered.store_slice(std::slice::from_raw_parts_mut(start.add(high - lanes), lanes));
                 (low, high) = (low + lows, high - (lanes - lows));
             }};
         }
         let aside = [
-            load!(0), load!(lanes), load!(2 * lanes), load!(3 * lanes),
-            load!(unread_end), load!(unread_end + lanes), load!(unread_end + 2 * lanes), load!(unread_end + 3 * lanes),
+            load!(0),
+            load!(lanes),
+            load!(2 * lanes),
+            load!(3 * lanes),
+            load!(unread_end),
+            load!(unread_end + lanes),
+            load!(unread_end + 2 * lanes),
+            load!(unread_end + 3 * lanes),
         ];
         macro_rules! take {
             ($count:expr) => {{
                 let from_low = unread - low <= high - unread_end;
                 let first = std::hint::select_unpredictable(from_low, unread, unread_end - $count);
-                (unread, unread_end) = (unread + $count * usize::from(from_low), unread_end - $count * usize::from(!from_low));
+                (unread, unread_end) = (
+                    unread + $count * usize::from(from_low),
+                    unread_end - $count * usize::from(!from_low),
+                );
                 first
             }};
         }
         while unread_end - unread >= step {
             let first = take!(step);
-            let [a, b, c, d] = [load!(first), load!(first + lanes), load!(first + 2 * lanes), load!(first + 3 * lanes)];
+            let [a, b, c, d] = [
+                load!(first),
+                load!(first + lanes),
+                load!(first + 2 * lanes),
+                load!(first + 3 * lanes),
+            ];
             place!(a);
             place!(b);
             place!(c);
@@ -111,8 +131,11 @@ fn partition<S: Simd, K: Key>(simd: S, keys: &mut [K], pivot: K) -> usize {
         let (rest, count) = (load!(unread), unread_end - unread);
         let (exists, below) = ((1_u64 << count) - 1, rest.simd_lt(pivots).to_bitmask());
         let [lows, highs] = [below & exists, !below & exists];
-        rest.compress(SimdMask::from_bitmask(simd, lows)).store_slice(std::slice::from_raw_parts_mut(start.add(low), lanes));
-        rest.compress(SimdMask::from_bitmask(simd, highs)).reverse().store_slice(std::slice::from_raw_parts_mut(start.add(high - lanes), lanes));
+        rest.compress(SimdMask::from_bitmask(simd, lows))
+            .store_slice(std::slice::from_raw_parts_mut(start.add(low), lanes));
+        rest.compress(SimdMask::from_bitmask(simd, highs))
+            .reverse()
+            .store_slice(std::slice::from_raw_parts_mut(start.add(high - lanes), lanes));
         (low, high) = (low + lows.count_ones() as usize, high - highs.count_ones() as usize);
         for vector in aside {
             place!(vector);
@@ -132,10 +155,18 @@ fn pivot<K: Key>(keys: &[K]) -> K {
     #[inline(always)]
     fn of_nine<K: Key>(keys: &[K]) -> K {
         let at = |number: usize| keys[keys.len() / 18 + number * (keys.len() / 9)];
-        median(median(at(0), at(3), at(6)), median(at(1), at(4), at(7)), median(at(2), at(5), at(8)))
+        median(
+            median(at(0), at(3), at(6)),
+            median(at(1), at(4), at(7)),
+            median(at(2), at(5), at(8)),
+        )
     }
     let third = keys.len() / 3;
-    if keys.len() < 2048 { of_nine(keys) } else { median(of_nine(&keys[..third * 2]), of_nine(&keys[third..]), of_nine(keys)) }
+    if keys.len() < 2048 {
+        of_nine(keys)
+    } else {
+        median(of_nine(&keys[..third * 2]), of_nine(&keys[third..]), of_nine(keys))
+    }
 }
 
 /// Splits more keys than a network takes. Those in the range that it returns are in their places,
@@ -213,8 +244,15 @@ mod tests {
 
     #[test]
     fn running_out_of_splits_still_sorts() {
-        let mut keys: Vec<u32> = (0..5000_u32).map(|index| index.wrapping_mul(0x9E37_79B9)).collect();
-        sort_start(Level::new(), &mut keys, 5000, dispatch!(Level::new(), simd => network_keys::<_, u32>(simd)), 2);
+        let mut keys: Vec<u32> =
+            (0..5000_u32).map(|index| index.wrapping_mul(0x9E37_79B9)).collect();
+        sort_start(
+            Level::new(),
+            &mut keys,
+            5000,
+            dispatch!(Level::new(), simd => network_keys::<_, u32>(simd)),
+            2,
+        );
         assert!(keys.is_sorted() && keys.windows(2).all(|pair| pair[0] != pair[1]));
     }
 }

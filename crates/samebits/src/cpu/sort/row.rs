@@ -24,7 +24,12 @@ pub fn in_parts<T: Send>(cpu: Cpu, items: &mut [T], work: impl Fn(usize, &mut [T
     let first = items.as_mut_ptr().expose_provenance();
     pieces::for_each(cpu, items.len(), 16, |part| {
         // SAFETY: the parts are inside `items`, and apart.
-        work(part.start, unsafe { std::slice::from_raw_parts_mut(with_exposed_provenance_mut::<T>(first).add(part.start), part.len()) });
+        work(part.start, unsafe {
+            std::slice::from_raw_parts_mut(
+                with_exposed_provenance_mut::<T>(first).add(part.start),
+                part.len(),
+            )
+        });
     });
 }
 
@@ -47,68 +52,135 @@ impl<'a, W: Word> Row<'a, W> {
     pub fn code(&self, index: usize) -> W {
         assert!(index < self.plan.len);
         // SAFETY: the row has that element.
-        unsafe { with_exposed_provenance::<W>(advance([self.starts[0]], [self.plan.strides[0]], index)[0]).read() }
+        unsafe {
+            with_exposed_provenance::<W>(
+                advance([self.starts[0]], [self.plan.strides[0]], index)[0],
+            )
+            .read()
+        }
     }
 
     /// Passes the number and the code of each of `elements` to `visit`, with `state`.
     #[inline(always)]
-    pub fn fold<T>(&self, elements: Range<usize>, mut state: T, visit: impl Fn(T, usize, W) -> T) -> T {
+    pub fn fold<T>(
+        &self,
+        elements: Range<usize>,
+        mut state: T,
+        visit: impl Fn(T, usize, W) -> T,
+    ) -> T {
         assert!(elements.end <= self.plan.len);
         let first = with_exposed_provenance::<W>(self.starts[0]);
-        with_stride(self.plan.strides[0], W::BYTES, #[inline(always)] |stride| {
-            for index in elements {
-                // SAFETY: the row has that element.
-                state = visit(state, index, unsafe { first.byte_offset(index as isize * stride).read() });
-            }
-            state
-        })
+        with_stride(
+            self.plan.strides[0],
+            W::BYTES,
+            #[inline(always)]
+            |stride| {
+                for index in elements {
+                    // SAFETY: the row has that element.
+                    state = visit(state, index, unsafe {
+                        first.byte_offset(index as isize * stride).read()
+                    });
+                }
+                state
+            },
+        )
     }
 
     /// Fills `items` with what `make` makes of the key and the index of each element.
     #[inline]
-    pub fn read<T: Send>(&self, cpu: Cpu, items: &mut [T], make: impl Fn(W, usize) -> T + Sync + Copy) {
-        in_parts(cpu, items, |start, part| dispatch!(cpu.simd().level(), _ => {
-            let (key, make, slots) = (self.plan.key, make, part.as_mut_ptr());
-            // SAFETY: there is a slot for each element.
-            self.fold(start..start + part.len(), (), #[inline(always)] |(), index, code| unsafe { slots.add(index - start).write(make(key.of(code), index)) });
-        }));
+    pub fn read<T: Send>(
+        &self,
+        cpu: Cpu,
+        items: &mut [T],
+        make: impl Fn(W, usize) -> T + Sync + Copy,
+    ) {
+        in_parts(cpu, items, |start, part| {
+            dispatch!(cpu.simd().level(), _ => {
+                let (key, make, slots) = (self.plan.key, make, part.as_mut_ptr());
+                // SAFETY: there is a slot for each element.
+                self.fold(start..start + part.len(), (), #[inline(always)] |(), index, code| unsafe { slots.add(index - start).write(make(key.of(code), index)) });
+            })
+        });
     }
 
     /// Writes `make(key, item)` for each of `items` to output number `output`.
     #[inline]
-    fn write<T: Copy + Sync, Out>(&mut self, cpu: Cpu, output: usize, items: &[T], make: impl Fn(&SortKey, T) -> Out + Sync + Copy) {
+    fn write<T: Copy + Sync, Out>(
+        &mut self,
+        cpu: Cpu,
+        output: usize,
+        items: &[T],
+        make: impl Fn(&SortKey, T) -> Out + Sync + Copy,
+    ) {
         assert!(items.len() <= self.plan.kept && size_of::<Out>() == self.plan.sizes[output]);
         let (start, stride) = (self.starts[output], self.plan.strides[output]);
-        pieces::for_each(cpu, items.len(), 16, |part| dispatch!(cpu.simd().level(), _ => {
-            let (key, make, target) = (self.plan.key, make, with_exposed_provenance_mut::<Out>(advance([start], [stride], part.start)[0]));
-            with_stride(stride, size_of::<Out>(), #[inline(always)] |stride| {
-                for (place, &item) in items[part].iter().enumerate() {
-                    // SAFETY: the output has that element, and only this thread writes it.
-                    unsafe { target.byte_offset(place as isize * stride).write(make(&key, item)) };
-                }
-            });
-        }));
+        pieces::for_each(cpu, items.len(), 16, |part| {
+            dispatch!(cpu.simd().level(), _ => {
+                let (key, make, target) = (self.plan.key, make, with_exposed_provenance_mut::<Out>(advance([start], [stride], part.start)[0]));
+                with_stride(stride, size_of::<Out>(), #[inline(always)] |stride| {
+                    for (place, &item) in items[part].iter().enumerate() {
+                        // SAFETY: the output has that element, and only this thread writes it.
+                        unsafe { target.byte_offset(place as isize * stride).write(make(&key, item)) };
+                    }
+                });
+            })
+        });
     }
 
     /// Writes the values whose keys `items` have.
     #[inline]
-    pub fn write_values<T: Copy + Sync>(&mut self, cpu: Cpu, items: &[T], key_of: impl Fn(T) -> W + Sync + Copy) {
-        self.write(cpu, 1, items, #[inline(always)] move |key, item| key.code(key.place(key_of(item))));
+    pub fn write_values<T: Copy + Sync>(
+        &mut self,
+        cpu: Cpu,
+        items: &[T],
+        key_of: impl Fn(T) -> W + Sync + Copy,
+    ) {
+        self.write(
+            cpu,
+            1,
+            items,
+            #[inline(always)]
+            move |key, item| key.code(key.place(key_of(item))),
+        );
     }
 
     /// Writes the values whose indices `items` have.
-    pub fn write_named<T: Copy + Sync>(&mut self, cpu: Cpu, items: &[T], index_of: impl Fn(T) -> u64 + Sync + Copy) {
+    pub fn write_named<T: Copy + Sync>(
+        &mut self,
+        cpu: Cpu,
+        items: &[T],
+        index_of: impl Fn(T) -> u64 + Sync + Copy,
+    ) {
         let source = &Self { ..*self };
-        self.write(cpu, 1, items, move |key, item| key.code(key.rank(source.code(index_of(item) as usize))));
+        self.write(cpu, 1, items, move |key, item| {
+            key.code(key.rank(source.code(index_of(item) as usize)))
+        });
     }
 
     /// Writes the indices of `items`, where those are wanted.
     #[inline]
-    pub fn write_indices<T: Copy + Sync>(&mut self, cpu: Cpu, items: &[T], index_of: impl Fn(T) -> u64 + Sync + Copy) {
+    pub fn write_indices<T: Copy + Sync>(
+        &mut self,
+        cpu: Cpu,
+        items: &[T],
+        index_of: impl Fn(T) -> u64 + Sync + Copy,
+    ) {
         match self.plan.sizes[2] {
             0 => {}
-            4 => self.write(cpu, 2, items, #[inline(always)] move |_, item| index_of(item) as u32),
-            _ => self.write(cpu, 2, items, #[inline(always)] move |_, item| index_of(item)),
+            4 => self.write(
+                cpu,
+                2,
+                items,
+                #[inline(always)]
+                move |_, item| index_of(item) as u32,
+            ),
+            _ => self.write(
+                cpu,
+                2,
+                items,
+                #[inline(always)]
+                move |_, item| index_of(item),
+            ),
         }
     }
 
@@ -117,16 +189,25 @@ impl<'a, W: Word> Row<'a, W> {
     pub fn fill(&mut self, places: Range<usize>, code: W) {
         assert!(places.end <= self.plan.kept && self.plan.sizes[1] != 0);
         let first = with_exposed_provenance_mut::<W>(self.starts[1]);
-        with_stride(self.plan.strides[1], W::BYTES, #[inline(always)] |stride| {
-            // SAFETY: the output has those elements.
-            places.for_each(|place| unsafe { first.byte_offset(place as isize * stride).write(code) });
-        });
+        with_stride(
+            self.plan.strides[1],
+            W::BYTES,
+            #[inline(always)]
+            |stride| {
+                // SAFETY: the output has those elements.
+                places.for_each(|place| unsafe {
+                    first.byte_offset(place as isize * stride).write(code)
+                });
+            },
+        );
     }
 
     /// The values, if they are adjacent and as many as the elements, and `K` is as wide. They may
     /// hold anything, and must be written before they are read.
     pub fn values_in_place<K>(&self) -> Option<*mut K> {
-        let fits = size_of::<K>() == W::BYTES && self.plan.strides[1] == W::BYTES as isize && self.plan.kept == self.plan.len;
+        let fits = size_of::<K>() == W::BYTES
+            && self.plan.strides[1] == W::BYTES as isize
+            && self.plan.kept == self.plan.len;
         fits.then(|| with_exposed_provenance_mut(self.starts[1]))
     }
 
@@ -149,6 +230,10 @@ impl<'a, W: Word> Row<'a, W> {
     pub fn count_nans<T: Copy>(&self, items: &[T], key_of: impl Fn(T) -> W) -> usize {
         let key = &self.plan.key;
         let is_nan = |&&item: &&T| key.is_nan(key.place(key_of(item)));
-        if key.is_descending() { items.iter().take_while(is_nan).count() } else { items.iter().rev().take_while(is_nan).count() }
+        if key.is_descending() {
+            items.iter().take_while(is_nan).count()
+        } else {
+            items.iter().rev().take_while(is_nan).count()
+        }
     }
 }

@@ -34,17 +34,35 @@ fn prune<W: Word>(candidates: &mut Candidates<W>, kept: usize) -> Option<(W, usi
 fn scan<W: Word>(row: &Row<W>, candidates: &mut Candidates<W>, elements: Range<usize>) {
     let (key, kept) = (row.plan.key, row.plan.kept);
     // In a row that gets ever better, each element would be a candidate, were the last not looked at first.
-    let worst_of_last = row.fold(row.plan.len - kept..row.plan.len, W::ZERO, |worst, _, code| worst.max(key.of(code)));
+    let worst_of_last = row
+        .fold(row.plan.len - kept..row.plan.len, W::ZERO, |worst, _, code| worst.max(key.of(code)));
     let limit = (worst_of_last != !W::ZERO).then(|| worst_of_last.wrapping_add(W::truncate(1)));
     let mut bound = prune(candidates, kept).map(|(key, _)| key).or(limit);
     for first in elements.clone().step_by(BLOCK) {
-        let least = |block| row.fold(block, !W::ZERO, #[inline(always)] |least, _, code| least.min(key.of(code)));
+        let least = |block| {
+            row.fold(
+                block,
+                !W::ZERO,
+                #[inline(always)]
+                |least, _, code| least.min(key.of(code)),
+            )
+        };
         let end = elements.end.min(first + BLOCK);
-        if end - first == BLOCK && bound.is_some_and(#[inline(always)] |bound| least(first..first + BLOCK) >= bound) {
+        if end - first == BLOCK
+            && bound.is_some_and(
+                #[inline(always)]
+                |bound| least(first..first + BLOCK) >= bound,
+            )
+        {
             continue;
         }
         let beats = |code| bound.is_none_or(|bound| key.of(code) < bound);
-        let mut better = row.fold(first..end, 0_u64, #[inline(always)] |better, index, code| better | u64::from(beats(code)) << (index - first));
+        let mut better = row.fold(
+            first..end,
+            0_u64,
+            #[inline(always)]
+            |better, index, code| better | u64::from(beats(code)) << (index - first),
+        );
         while better != 0 {
             let index = first + better.trailing_zeros() as usize;
             candidates.push((key.of(row.code(index)), index));
@@ -63,7 +81,9 @@ pub fn run<W: Word>(cpu: Cpu, row: &mut Row<W>) -> Result<()> {
             dispatch!(cpu.simd().level(), _ => scan(reader, candidates, elements));
         }
     };
-    let merge = |own: &mut Result<Candidates<W>>, others: Result<Candidates<W>>| match (&mut *own, others) {
+    let merge = |own: &mut Result<Candidates<W>>, others: Result<Candidates<W>>| match (
+        &mut *own, others,
+    ) {
         (Ok(own), Ok(mut others)) => {
             prune(own, kept);
             prune(&mut others, kept);
@@ -71,7 +91,8 @@ pub fn run<W: Word>(cpu: Cpu, row: &mut Row<W>) -> Result<()> {
         }
         (_, others) => *own = others.and(std::mem::replace(own, Ok(Vec::new()))),
     };
-    let mut candidates = pieces::fold(cpu, len, W::BYTES, || with_room(2 * kept + BLOCK), add, merge)?;
+    let mut candidates =
+        pieces::fold(cpu, len, W::BYTES, || with_room(2 * kept + BLOCK), add, merge)?;
     prune(&mut candidates, kept);
     candidates.sort_unstable();
     row.write_indices(cpu, &candidates, |(_, index)| index as u64);

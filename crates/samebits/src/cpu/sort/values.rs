@@ -28,17 +28,21 @@ fn by_keys<W: Word, K: Key>(cpu: Cpu, row: &mut Row<W>, room: &mut Room) -> Resu
     if let Some(values) = row.values_in_place::<K>().filter(|_| len >= LONG_ROW) {
         // SAFETY: the output has `len` such words, and `read` writes them all.
         let keys = unsafe {
-            row.read(cpu, std::slice::from_raw_parts_mut(values.cast(), len), |key, _| MaybeUninit::new(K::truncate(key.extend())));
+            row.read(cpu, std::slice::from_raw_parts_mut(values.cast(), len), |key, _| {
+                MaybeUninit::new(K::truncate(key.extend()))
+            });
             std::slice::from_raw_parts_mut(values, len)
         };
         quicksort::sort(cpu, keys, len);
         nans = row.count_nans(keys, key_of);
-        in_parts(cpu, keys, |_, part| dispatch!(cpu.simd().level(), _ => {
-            let order = std::convert::identity(order);
-            for key in part {
-                *key = K::truncate(order.code(order.place(key_of(*key))).extend());
-            }
-        }));
+        in_parts(cpu, keys, |_, part| {
+            dispatch!(cpu.simd().level(), _ => {
+                let order = std::convert::identity(order);
+                for key in part {
+                    *key = K::truncate(order.code(order.place(key_of(*key))).extend());
+                }
+            })
+        });
     } else {
         let keys = room.words::<K>(len + quicksort::padding(len))?;
         keys[len..].fill(!K::ZERO);
@@ -53,21 +57,36 @@ fn by_keys<W: Word, K: Key>(cpu: Cpu, row: &mut Row<W>, room: &mut Room) -> Resu
 
 /// Counts each code. Several counts for each keep equal neighbours from waiting for one another.
 fn by_counting<W: Word>(cpu: Cpu, row: &mut Row<W>, room: &mut Room) -> Result<()> {
-    let (key, len, kept, codes) = (row.plan.key, row.plan.len, row.plan.kept, 1_usize << W::BITS.min(16));
+    let (key, len, kept, codes) =
+        (row.plan.key, row.plan.len, row.plan.kept, 1_usize << W::BITS.min(16));
     let (copies, counts) = (if W::BITS == 8 { 4 } else { 1 }, room.words::<u64>(codes)?);
     counts.fill(0);
     let reader = &*row;
     for first in (0..len).step_by(u32::MAX as usize) {
         let add = |own: &mut Vec<u32>, part: std::ops::Range<usize>| {
-            reader.fold(first + part.start..first + part.end, &mut own[..codes * copies], |own, index, code| {
-                own[code.extend() as usize * copies + index % copies] += 1;
-                own
-            });
+            reader.fold(
+                first + part.start..first + part.end,
+                &mut own[..codes * copies],
+                |own, index, code| {
+                    own[code.extend() as usize * copies + index % copies] += 1;
+                    own
+                },
+            );
         };
-        let merge = |own: &mut Vec<u32>, other: Vec<u32>| own.iter_mut().zip(other).for_each(|(own, other)| *own += other);
-        let own = pieces::fold(cpu, (len - first).min(u32::MAX as usize), 4, || vec![0; codes * copies], add, merge);
+        let merge = |own: &mut Vec<u32>, other: Vec<u32>| {
+            own.iter_mut().zip(other).for_each(|(own, other)| *own += other)
+        };
+        let own = pieces::fold(
+            cpu,
+            (len - first).min(u32::MAX as usize),
+            4,
+            || vec![0; codes * copies],
+            add,
+            merge,
+        );
         for (code, own) in own.chunks_exact(copies).enumerate() {
-            counts[key.of(W::truncate(code as u64)).extend() as usize] += u64::from(own.iter().sum::<u32>());
+            counts[key.of(W::truncate(code as u64)).extend() as usize] +=
+                u64::from(own.iter().sum::<u32>());
         }
     }
 

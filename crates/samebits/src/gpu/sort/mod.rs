@@ -15,8 +15,10 @@ use crate::{Error, Result};
 
 /// The places of `walk`, with its arrays in the order that `arrays` gives.
 fn slices(walk: &Walk<3>, arrays: [usize; 3]) -> Result<(Slices, FastAxes)> {
-    let axes = walk.axes().map(|axis| (axis.size as u64, arrays.map(|array| axis.strides[array] as i64)));
-    let slices = Slices::new(arrays.map(|array| walk.start[array] as u64), axes, std::iter::empty());
+    let axes =
+        walk.axes().map(|axis| (axis.size as u64, arrays.map(|array| axis.strides[array] as i64)));
+    let slices =
+        Slices::new(arrays.map(|array| walk.start[array] as u64), axes, std::iter::empty());
     slices.ok_or(Error::TooManyAxes { axes: 1 + walk.outer.len(), limit: MAX_AXES })
 }
 
@@ -26,7 +28,8 @@ fn slices(walk: &Walk<3>, arrays: [usize; 3]) -> Result<(Slices, FastAxes)> {
 pub unsafe fn run(launcher: &impl Launcher, plan: &SortPlan) -> Result<()> {
     let (starts, fast) = slices(&plan.rows, [0, 1, 2])?;
     let (len, kept) = (plan.len as u64, plan.kept as u64);
-    let (strides, sizes) = (plan.strides.map(|stride| stride as i64), plan.sizes.map(|size| size as u32));
+    let (strides, sizes) =
+        (plan.strides.map(|stride| stride as i64), plan.sizes.map(|size| size as u32));
     let rows = Rows { key: plan.key, len, kept, strides, sizes, starts };
     // SAFETY: as the caller promises.
     unsafe {
@@ -43,9 +46,21 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &SortPlan) -> Result<()> {
 /// As for [`run`].
 pub unsafe fn gather(launcher: &impl Launcher, plan: &GatherPlan) -> Result<()> {
     let (elements, fast) = slices(&plan.elements, [1, 2, 0])?;
-    let parameter = Gather { order: Order::new(plan.dtype.encoding()), size: plan.dtype.size(), stride: plan.stride as i64, elements, fast };
+    let parameter = Gather {
+        order: Order::new(plan.dtype.encoding()),
+        size: plan.dtype.size(),
+        stride: plan.stride as i64,
+        elements,
+        fast,
+    };
     // SAFETY: the slices cover the plan's arrays exactly.
-    unsafe { launcher.launch(&GATHER, elements.count.div_ceil(GATHER.block.threads.into()).min(MAX_GRID) as u32, &parameter) }
+    unsafe {
+        launcher.launch(
+            &GATHER,
+            elements.count.div_ceil(GATHER.block.threads.into()).min(MAX_GRID) as u32,
+            &parameter,
+        )
+    }
 }
 
 /// `blocks` as a launch takes it. More would need terabytes, and the driver refuses this.

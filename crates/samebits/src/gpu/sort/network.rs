@@ -6,7 +6,9 @@
 
 use samebits_core::{Ranking, Rule};
 use samebits_kernels::launch::axes::FastAxes;
-use samebits_kernels::launch::sort::{Candidates, NETWORK, NETWORK_ITEMS, NETWORK_TILE, Network, Rows, WIDE_NETWORK};
+use samebits_kernels::launch::sort::{
+    Candidates, NETWORK, NETWORK_ITEMS, NETWORK_TILE, Network, Rows, WIDE_NETWORK,
+};
 
 use super::grid;
 use crate::Result;
@@ -24,28 +26,58 @@ const FEW_ELEMENTS: u64 = 1 << 19;
 /// # Safety
 ///
 /// The plan's arrays must be in the launcher's memory, and `rows` must be made from it.
-pub unsafe fn run(launcher: &impl Launcher, plan: &SortPlan, rows: Rows, fast: &FastAxes) -> Result<()> {
+pub unsafe fn run(
+    launcher: &impl Launcher,
+    plan: &SortPlan,
+    rows: Rows,
+    fast: &FastAxes,
+) -> Result<()> {
     let (len, kept, row_count) = (rows.len, rows.kept, rows.starts.count);
     // This makes as many groups as there are elements in k of them.
     let group = 1 << ((len / kept).ilog2().div_ceil(2));
-    let has_groups = len > NETWORK_TILE && group >= SMALLEST_GROUP && row_count * len >= FEW_ELEMENTS;
+    let has_groups =
+        len > NETWORK_TILE && group >= SMALLEST_GROUP && row_count * len >= FEW_ELEMENTS;
     let (groups, members) = (len / group, kept * group + len % group);
     let most = if has_groups { groups.max(members) } else { len };
     let winners = if most > NETWORK_TILE { most.div_ceil(NETWORK_TILE) * kept } else { 0 };
-    let bytes = [winners, winners, u64::from(has_groups) * groups, u64::from(has_groups) * kept].map(|list| 8 * list * row_count);
-    let memory = (len > NETWORK_TILE).then(|| launcher.room(bytes.iter().sum::<u64>() as usize)).transpose()?;
-    let address = |list: usize| memory.as_ref().map_or(0, |memory| memory.address() + bytes[..list].iter().sum::<u64>());
+    let bytes = [winners, winners, u64::from(has_groups) * groups, u64::from(has_groups) * kept]
+        .map(|list| 8 * list * row_count);
+    let memory = (len > NETWORK_TILE)
+        .then(|| launcher.room(bytes.iter().sum::<u64>() as usize))
+        .transpose()?;
+    let address = |list: usize| {
+        memory.as_ref().map_or(0, |memory| memory.address() + bytes[..list].iter().sum::<u64>())
+    };
 
     let kernel = if plan.sizes[0] < 8 && len < u32::MAX.into() { &NETWORK } else { &WIDE_NETWORK };
     let rounds = |mut candidates, mut count: u64, mut list, last_winners| {
         for round in 0.. {
             let chunk = count.next_power_of_two().clamp(NETWORK_ITEMS as u64, NETWORK_TILE);
-            let (chunks, sorted) = (count.div_ceil(chunk), kept.next_power_of_two().max(NETWORK_ITEMS as u64));
+            let (chunks, sorted) =
+                (count.div_ceil(chunk), kept.next_power_of_two().max(NETWORK_ITEMS as u64));
             let winners = if chunks == 1 { last_winners } else { address(round % 2) };
-            let (group_bits, chunk_bits, sorted_bits) = (group.ilog2(), chunk.ilog2(), sorted.ilog2());
-            let parameter = Network { rows, candidates, count, list, group_bits, chunk_bits, chunks, sorted_bits, winners, fast: *fast };
+            let (group_bits, chunk_bits, sorted_bits) =
+                (group.ilog2(), chunk.ilog2(), sorted.ilog2());
+            let parameter = Network {
+                rows,
+                candidates,
+                count,
+                list,
+                group_bits,
+                chunk_bits,
+                chunks,
+                sorted_bits,
+                winners,
+                fast: *fast,
+            };
             // SAFETY: as the caller promises, and the lists have room for every round.
-            unsafe { launcher.launch(kernel, grid((row_count * chunks * chunk).div_ceil(NETWORK_TILE)), &parameter) }?;
+            unsafe {
+                launcher.launch(
+                    kernel,
+                    grid((row_count * chunks * chunk).div_ceil(NETWORK_TILE)),
+                    &parameter,
+                )
+            }?;
             if chunks == 1 {
                 break;
             }
@@ -68,10 +100,14 @@ fn first_of_groups(plan: &SortPlan, group: usize, list: usize) -> AxesPlan {
     let members = Axis { size: group, strides: [stride, 1] };
     let mut reduced = Walk::new([plan.rows.start[0], 0], [size; 2], [members].into_iter());
     let [first, index] = std::mem::take(&mut reduced.start);
-    let mut axes = PerAxis::from_slice(&[Axis { size: groups, strides: [stride * group as isize, 0, 8] }]);
+    let mut axes =
+        PerAxis::from_slice(&[Axis { size: groups, strides: [stride * group as isize, 0, 8] }]);
     for row in plan.rows.axes() {
         let before = axes[axes.len() - 1];
-        axes.push(Axis { size: row.size, strides: [row.strides[0], 0, before.strides[2] * before.size as isize] });
+        axes.push(Axis {
+            size: row.size,
+            strides: [row.strides[0], 0, before.strides[2] * before.size as isize],
+        });
     }
     let rule = if plan.key.is_descending() { Rule::MAXIMUM } else { Rule::FMIN };
     AxesPlan {

@@ -1,0 +1,106 @@
+//! Sorts and top-k.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use samebits::{DType, SortOptions};
+
+use crate::array::Array;
+use crate::axes::Axis;
+use crate::call::{self, Output};
+use crate::errors::OrRaise;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+fn new_output<'py>(like: &Array<'py>, shape: &[usize], dtype: DType) -> PyResult<Output<'py>> {
+    Output::new(like, shape, None, None, |_| Ok(dtype))
+}
+
+/// The elements in order along `axis`.
+///
+/// Equal elements keep their order, in either direction. -0 is less than +0. All NaNs are equal
+/// and greater than +infinity, and keep their bits. `out` may be `x`.
+#[pyfunction]
+#[pyo3(signature = (x, axis=Axis(-1), descending=false, *, out=None), text_signature = "(x, axis=-1, descending=False, *, out=None)")]
+pub fn sort<'py>(
+    x: &Object<'py>,
+    axis: Axis,
+    descending: bool,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let (x, options) = (Array::read(x, "x")?, SortOptions::along(axis.0).descending(descending));
+    let output = Output::new(&x, x.shape(), None, out, |_| Ok(x.dtype()))?;
+    let (input, mut result) = (x.view(), output.array.view_mut()?);
+    call::run(&x, input.layout().len(), move |device| device.sort(&input, options, &mut result))?;
+    output.finish(&x)
+}
+
+/// The indices that put `x` in the order of `sort`.
+#[pyfunction]
+#[pyo3(signature = (x, axis=Axis(-1), descending=false, *, out=None), text_signature = "(x, axis=-1, descending=False, *, out=None)")]
+pub fn argsort<'py>(
+    x: &Object<'py>,
+    axis: Axis,
+    descending: bool,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let (x, options) = (Array::read(x, "x")?, SortOptions::along(axis.0).descending(descending));
+    let output = Output::new(&x, x.shape(), None, out, |asked| {
+        asked.map_or_else(|| x.framework.index_type(&x), Ok)
+    })?;
+    let (input, mut result) = (x.view(), output.array.view_mut()?);
+    call::run(&x, input.layout().len(), move |device| {
+        device.argsort(&input, options, &mut result)
+    })?;
+    output.finish(&x)
+}
+
+/// The `keys` in the order of `sort`, and the `values`, of that shape and any dtype, moved alike.
+#[pyfunction]
+#[pyo3(signature = (keys, values, axis=Axis(-1), descending=false), text_signature = "(keys, values, axis=-1, descending=False)")]
+pub fn sort_by_key<'py>(
+    keys: &Object<'py>,
+    values: &Object<'py>,
+    axis: Axis,
+    descending: bool,
+) -> PyResult<(Object<'py>, Object<'py>)> {
+    let (keys, values) = (Array::read(keys, "keys")?, Array::read(values, "values")?);
+    keys.check_same_kind(&values, "values")?;
+    let options = SortOptions::along(axis.0).descending(descending);
+    let (sorted, moved) = (
+        new_output(&keys, keys.shape(), keys.dtype())?,
+        new_output(&values, values.shape(), values.dtype())?,
+    );
+    let (inputs, mut first, mut second) =
+        ([keys.view(), values.view()], sorted.array.view_mut()?, moved.array.view_mut()?);
+    call::run(&keys, inputs[0].layout().len(), move |device| {
+        device.sort_by_key(&inputs[0], &inputs[1], options, &mut first, &mut second)
+    })?;
+    Ok((sorted.finish(&keys)?, moved.finish(&values)?))
+}
+
+/// The `k` largest elements along `axis`, or the smallest, and their indices.
+///
+/// They are the first `k` of `sort` and `argsort`, descending if `largest`.
+#[pyfunction]
+#[pyo3(signature = (x, k, axis=Axis(-1), largest=true), text_signature = "(x, k, axis=-1, largest=True)")]
+pub fn topk<'py>(
+    x: &Object<'py>,
+    k: isize,
+    axis: Axis,
+    largest: bool,
+) -> PyResult<(Object<'py>, Object<'py>)> {
+    let (x, options) = (Array::read(x, "x")?, SortOptions::along(axis.0).descending(largest));
+    let k = usize::try_from(k)
+        .map_err(|_| PyValueError::new_err(format!("k is {k}, and must not be negative")))?;
+    let shape = options.top_shape(x.shape(), k).or_raise()?;
+    let (top, indices) = (
+        new_output(&x, shape.as_ref(), x.dtype())?,
+        new_output(&x, shape.as_ref(), x.framework.index_type(&x)?)?,
+    );
+    let (input, mut first, mut second) =
+        (x.view(), top.array.view_mut()?, indices.array.view_mut()?);
+    call::run(&x, input.layout().len(), move |device| {
+        device.topk(&input, k, options, &mut first, &mut second)
+    })?;
+    Ok((top.finish(&x)?, indices.finish(&x)?))
+}
