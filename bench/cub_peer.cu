@@ -1,6 +1,8 @@
 // CUB's side of the benchmarks, and the stopwatch that times it and the Rust API alike.
 
+#include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_reduce.cuh>
+#include <cuda_bf16.h>
 #include <cuda/execution.determinism.h>
 #include <cuda/execution.require.h>
 
@@ -48,6 +50,18 @@ Call* sum(const void* x, int len, void* out, Determinism determinism) {
     });
 }
 
+template <typename T>
+Call* sort(const void* x, int len, void* out) {
+    auto call = [=](void* scratch, size_t& bytes) {
+        return cub::DeviceRadixSort::SortKeys(scratch, bytes, static_cast<const T*>(x), static_cast<T*>(out), len);
+    };
+    size_t bytes;
+    void* scratch;
+    check(call(nullptr, bytes));
+    check(cudaMalloc(&scratch, bytes));
+    return new Call([=]() mutable { return call(scratch, bytes); });
+}
+
 // Returns null for a case that is not listed here.
 extern "C" Call* prepare(const char* name, const void* x, int len, void* out) {
     using namespace cuda::execution::determinism;
@@ -56,6 +70,10 @@ extern "C" Call* prepare(const char* name, const void* x, int len, void* out) {
     if (wanted == "cub sum float64") return sum<double>(x, len, out, run_to_run);
     if (wanted == "cub_gpu_to_gpu sum float32") return sum<float>(x, len, out, gpu_to_gpu);
     if (wanted == "cub_gpu_to_gpu sum float64") return sum<double>(x, len, out, gpu_to_gpu);
+    if (wanted == "cub sort float32") return sort<float>(x, len, out);
+    if (wanted == "cub sort bfloat16") return sort<__nv_bfloat16>(x, len, out);
+    // CUB has no FP8 keys, and sorts any bytes equally fast.
+    if (wanted == "cub sort float8_e4m3fn") return sort<unsigned char>(x, len, out);
     return nullptr;
 }
 

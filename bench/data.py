@@ -23,6 +23,8 @@ DATA: dict[str, Callable[[Tensor], Tensor]] = {
     "half_zeros": torch.relu,
     "nan": lambda x: x.index_fill(0, torch.tensor(len(x) - 1, device=x.device), torch.nan),
     "sorted": lambda x: x.sort().values,
+    "reversed": lambda x: x.sort(descending=True).values,
+    "few_values": torch.round,
     "equal": lambda x: torch.full_like(x, 0.1),
 }
 

@@ -164,7 +164,33 @@ def _reduction(name: str, axis: int | tuple[int, ...] | None) -> Operation:
     return Operation(lambda x: ours(x, axis), is_right, peers)
 
 
+def _order(name: str) -> Operation:
+    """Along the last axis. The name is "sort", "argsort", "sort_with_indices" or "top_" and a k."""
+    k = int(name.removeprefix("top_")) if name.startswith("top_") else None
+
+    def is_right(x: Tensor, result: Any) -> bool:
+        # PyTorch ties -0 with +0, so indices are checked by the values that they name.
+        wide, last = x.double(), result[-1] if isinstance(result, tuple) else result
+        found = last.double() if name == "sort" else wide.gather(-1, last)
+        return torch.equal(found, wide.sort(descending=k is not None).values[..., :k])
+
+    if name == "sort":
+        return Operation(sb.sort, is_right, {"torch": torch.sort, "numpy": np.sort})
+    if name == "argsort":
+        peers: dict[str, Callable[[Any], Any]] = {
+            "torch": lambda x: torch.argsort(x, stable=True),
+            "numpy": lambda x: np.argsort(x, stable=True),
+        }
+        return Operation(sb.argsort, is_right, peers)
+    if k is None:
+        stable = {"torch": lambda x: torch.sort(x, stable=True)}
+        return Operation(lambda x: sb.topk(x, x.shape[-1], largest=False), is_right, stable)
+    return Operation(lambda x: sb.topk(x, k), is_right, {"torch": lambda x: torch.topk(x, k)})
+
+
 def of(case: Case) -> Operation:
+    if "sort" in case.op or case.op.startswith("top_"):
+        return _order(case.op)
     if case.axis == "all":
         return OPERATIONS.get(case.op) or _reduction(case.op, None)
     axes = tuple(map(int, case.axis.split(",")))

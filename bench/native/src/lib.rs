@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 
 use samebits::cuda::Gpu;
 use samebits::{
-    Cpu, DType, Device, Elementwise, Layout, Overflow, Place, Reduction, View, ViewMut,
+    Cpu, DType, Device, Elementwise, Layout, Overflow, Place, Reduction, SortOptions, View, ViewMut,
 };
 
 /// A contiguous vector, as the harness describes it.
@@ -53,6 +53,11 @@ pub unsafe extern "C" fn prepare(
     {
         return Box::new(Call(Box::new(move || {
             device.reduce(reduction, &x, &mut out).expect("a valid call")
+        })));
+    }
+    if operation == "sort" {
+        return Box::new(Call(Box::new(move || {
+            device.sort(&x, SortOptions::default(), &mut out).expect("a valid call")
         })));
     }
     let elementwise = match operation {

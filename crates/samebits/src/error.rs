@@ -40,7 +40,7 @@ pub enum Error {
     OutputShape { expected: Vec<usize>, actual: Vec<usize> },
     #[error("axis {axis} is out of range for an array of {dimensions} axes")]
     Axis { axis: isize, dimensions: usize },
-    #[error("k is {k}, but a row has only {len} elements")]
+    #[error("k is {k}, but the axis has only {len} elements")]
     TooFewElements { k: usize, len: usize },
     #[error("keys have shape {keys:?}, but values have shape {values:?}")]
     KeysAndValues { keys: Vec<usize>, values: Vec<usize> },

@@ -289,18 +289,9 @@ fn the_output_may_be_the_input(backend: &Backend) {
         let codes = keys(dtype, len, random);
         let mut memory = backend.load(&to_bytes(dtype, &codes));
         memory.write(|bytes| {
-            let mut out = bytes.reinterpret(dtype).unwrap();
-            let (address, layout, place) =
-                (out.view().address(), out.view().layout().clone(), out.view().place());
-            // SAFETY: the memory outlives the view, and a sort allows this overlap.
-            let x = unsafe {
-                View::from_raw_parts(
-                    std::ptr::with_exposed_provenance(address),
-                    dtype,
-                    layout,
-                    place,
-                )
-            };
+            let all = bytes.reinterpret(dtype).unwrap();
+            // SAFETY: only this call uses the memory.
+            let (x, mut out) = (all.as_view(), unsafe { ViewMut::new(all.as_view()) }.unwrap());
             backend.device().sort(&x, SortOptions::default(), &mut out).unwrap();
         });
         let expected =

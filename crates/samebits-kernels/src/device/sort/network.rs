@@ -75,12 +75,14 @@ impl Item for u128 {
     }
 }
 
-/// Orders each pair of a thread's items whose numbers differ in the bits of `mask`.
+/// Orders each pair of a thread's items whose numbers differ in the bits of `MASK`.
 #[inline(always)]
-fn within_thread<T: Item>(items: &mut [T; ITEMS], mask: usize) {
-    for low in (0..ITEMS).filter(|&low| low < low ^ mask) {
-        let (a, b) = (items[low], items[low ^ mask]);
-        (items[low], items[low ^ mask]) = if b < a { (b, a) } else { (a, b) };
+fn within_thread<T: Item, const MASK: usize>(items: &mut [T; ITEMS]) {
+    for low in 0..ITEMS {
+        if low < low ^ MASK {
+            let (a, b) = (items[low], items[low ^ MASK]);
+            (items[low], items[low ^ MASK]) = if b < a { (b, a) } else { (a, b) };
+        }
     }
 }
 
@@ -134,9 +136,13 @@ fn between_threads<T: Item, const MIRRORED: bool>(items: &mut [T; ITEMS], mask: 
 /// Puts the first 2^`sorted_bits` of each 2^`chunk_bits` items in order.
 #[inline(always)]
 fn sort<T: Item>(items: &mut [T; ITEMS], chunk_bits: u32, sorted_bits: u32) {
-    for mask in [1, 3, 1, 7, 2, 1] {
-        within_thread(items, mask);
-    }
+    within_thread::<T, 1>(items);
+    within_thread::<T, 3>(items);
+    within_thread::<T, 1>(items);
+    within_thread::<T, 7>(items);
+    within_thread::<T, 2>(items);
+    within_thread::<T, 1>(items);
+
     hardware::sync_warp();
     let [chunk_threads, sorted_threads] =
         [chunk_bits, sorted_bits].map(|bits| (1 << bits) / ITEMS as u32);
@@ -149,9 +155,10 @@ fn sort<T: Item>(items: &mut [T; ITEMS], chunk_bits: u32, sorted_bits: u32) {
             between_threads::<T, false>(items, step);
             step /= 2;
         }
-        for mask in [4, 2, 1] {
-            within_thread(items, mask);
-        }
+        within_thread::<T, 4>(items);
+        within_thread::<T, 2>(items);
+        within_thread::<T, 1>(items);
+
         distance *= 2;
     }
 }

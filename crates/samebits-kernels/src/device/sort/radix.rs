@@ -27,22 +27,19 @@ struct Part<'a, const NAN: bool> {
 }
 
 impl<'a, const NAN: bool> Part<'a, NAN> {
-    /// `None` if there is nothing to do.
     #[inline(always)]
-    fn new(pass: &'a Pass, fast: &FastAxes) -> Option<Self> {
+    fn new(pass: &'a Pass, fast: &FastAxes) -> Self {
         let (row, number) =
             (u64::from(hardware::block_index() / pass.parts), hardware::block_index() % pass.parts);
         let (first, starts) =
             (u64::from(number) * pass.part_len, pass.rows.starts.slice(fast, row));
         let len = pass.part_len.min(pass.rows.len - first) as u32;
-        (!NAN || hardware::load::<u32>(pass.has_nan) != 0).then_some(Self {
-            pass,
-            row,
-            number,
-            starts,
-            first,
-            len,
-        })
+        Self { pass, row, number, starts, first, len }
+    }
+
+    #[inline(always)]
+    fn is_idle(&self) -> bool {
+        NAN && hardware::load::<u32>(self.pass.has_nan) == 0
     }
 
     #[inline(always)]
@@ -103,7 +100,10 @@ fn clear_counters() -> Shared<u32> {
 #[inline(always)]
 pub fn count<W: Word, const NAN: bool>(pass: &Pass, fast: &FastAxes) {
     const LOADS: usize = 16;
-    let Some(part) = Part::<NAN>::new(pass, fast) else { return };
+    let part = Part::<NAN>::new(pass, fast);
+    if part.is_idle() {
+        return;
+    }
     let (thread, counters, mut done) = (hardware::thread_index(), clear_counters(), 0);
     while done < part.len {
         let left = (part.len - done).min(LOADS as u32 * DIGITS) as i32 - thread as i32;
@@ -218,9 +218,9 @@ fn order_tile<const KEYS: usize>(
     let counts: [u32; WARPS as usize] = core::array::from_fn(|warp| own.get(warp as u32 * DIGITS));
     let mut slot = block::sum_before(counts.iter().sum::<u32>(), DIGITS);
     let shift = place.wrapping_sub(slot.into());
-    for (warp, count) in (0..).zip(counts) {
+    for warp in 0..WARPS {
         own.set(warp * DIGITS, slot);
-        slot += count;
+        slot += counts[warp as usize];
     }
     shifts.set(thread, shift);
     *place = shift.wrapping_add(slot.into());
@@ -230,7 +230,10 @@ fn order_tile<const KEYS: usize>(
 
 #[inline(always)]
 pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &FastAxes) {
-    let Some(part) = Part::<NAN>::new(pass, fast) else { return };
+    let part = Part::<NAN>::new(pass, fast);
+    if part.is_idle() {
+        return;
+    }
     let (Pass { rows, source, target, .. }, thread, tile) =
         (pass, hardware::thread_index(), KEYS as u32 * DIGITS);
     let (shifts, staged_indices) =
@@ -288,20 +291,18 @@ pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &
                     target.ranks + part.row * rows.len * W::BYTES as u64,
                     target.indices + 4 * plane,
                 );
-                for slot in (0..KEYS as u32).map(|key| key * DIGITS + thread) {
+                for slot in (thread..len).step_by(DIGITS as usize) {
                     let (rank, place) = placed(slot);
-                    if slot < len {
-                        hardware::store(ranks + place * W::BYTES as u64, rank);
-                    }
-                    if slot < len && index_words > 0 {
+                    hardware::store(ranks + place * W::BYTES as u64, rank);
+                    if index_words > 0 {
                         hardware::store(indices + 4 * place, staged_indices.get(slot));
                     }
                 }
                 continue;
             }
-            for slot in (0..KEYS as u32).map(|key| key * DIGITS + thread) {
+            for slot in (thread..len).step_by(DIGITS as usize) {
                 let (rank, place) = placed(slot);
-                if slot >= len || place >= rows.kept || (NAN && !rows.key.is_nan(rank)) {
+                if place >= rows.kept || (NAN && !rows.key.is_nan(rank)) {
                     continue;
                 }
                 if rows.sizes[1] != 0 {
