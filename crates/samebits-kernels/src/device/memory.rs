@@ -34,7 +34,7 @@ impl Packet {
     /// See [`hardware::load_if`].
     #[inline(always)]
     pub(crate) fn load_if(wanted: bool, address: u64, bytes: usize) -> Self {
-        Self(hardware::load_if(wanted, address, bytes))
+        Self(hardware::load_if::<false>(wanted, address, bytes))
     }
 
     /// Writes the first `bytes` bytes, a power of two that divides `address`.
@@ -85,6 +85,13 @@ impl Packet {
             move |lane| self.lane(lane),
         )
     }
+}
+
+/// Reads a word that the kernel does not write, or gives zero unless `wanted`. Unlike
+/// [`Packet::load_if`], that frees its register between the turns of a loop.
+#[inline(always)]
+pub fn load_or_zero<W: Word>(wanted: bool, address: u64) -> W {
+    Packet(hardware::load_if::<true>(wanted, address, W::BYTES)).lane(0)
 }
 
 /// Reads a word at any address.

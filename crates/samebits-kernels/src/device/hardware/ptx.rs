@@ -180,15 +180,18 @@ pub fn load_packet(address: u64) -> [u32; 4] {
 }
 
 /// Reads `bytes` aligned bytes, a power of two up to 16, of global memory that the kernel does not
-/// write. Unless `wanted`, it reads nothing and gives anything.
+/// write. Unless `wanted`, it reads nothing and gives anything, or `ZERO`.
 #[inline(always)]
-pub fn load_if(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
+pub fn load_if<const ZERO: bool>(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
     let mut words = [0; 4];
     macro_rules! load {
-        ($instruction:literal $(, $word:literal)*) => {
+        ($($operands:literal),*) => {
+            if ZERO { load!(inout, $($operands),*) } else { load!(out, $($operands),*) }
+        };
+        ($direction:ident, $instruction:literal $(, $word:literal)*) => {
             effect!(
                 concat!("{{ .reg .pred p; setp.ne.u32 p, {wanted}, 0; @p ld.global.nc.", $instruction, ", [{address}]; }}"),
-                $(out(reg32) words[$word],)* wanted = in(reg32) u32::from(wanted), address = in(reg64) address
+                $($direction(reg32) words[$word],)* wanted = in(reg32) u32::from(wanted), address = in(reg64) address
             )
         };
     }

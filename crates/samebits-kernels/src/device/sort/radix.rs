@@ -8,7 +8,7 @@ use samebits_core::Word;
 
 use super::{element, store_index};
 use crate::device::hardware::{self, WARP};
-use crate::device::memory::{Packet, Shared};
+use crate::device::memory::{Shared, load_or_zero};
 use crate::device::{block, warp};
 use crate::launch::axes::FastAxes;
 use crate::launch::sort::{COUNTER_BYTES, DIGITS, FEW_PARTS, MAX_PARTS, Pass, SCAN_BYTES};
@@ -70,17 +70,12 @@ impl<'a, const NAN: bool> Part<'a, NAN> {
         if source.ranks != 0 {
             let start = source.ranks + (self.row * rows.len + place) * W::BYTES as u64;
             return core::array::from_fn(|load| {
-                Packet::load_if(
-                    wanted(load),
-                    start + u64::from(load as u32 * step) * W::BYTES as u64,
-                    W::BYTES,
-                )
-                .lane(0)
+                load_or_zero(wanted(load), start + u64::from(load as u32 * step) * W::BYTES as u64)
             });
         }
         let mut address = element(self.starts[0], rows.strides[0], place);
         let codes: [W; COUNT] = core::array::from_fn(|load| {
-            let code = Packet::load_if(wanted(load), address, W::BYTES).lane(0);
+            let code = load_or_zero(wanted(load), address);
             address = hardware::offset(address, rows.strides[0].wrapping_mul(step.into()));
             code
         });
@@ -130,10 +125,8 @@ pub fn scan_counts(pass: &Pass, _: &FastAxes) {
         hardware::thread_index() * OWN,
     );
     let address = |part: u32| counts + 8 * u64::from(part);
-    let own: [u64; OWN as usize] = core::array::from_fn(|part| first + part as u32).map(|part| {
-        let count = Packet::load_if(part < pass.parts, address(part), 8).lane(0);
-        if part < pass.parts { count } else { 0 }
-    });
+    let own: [u64; OWN as usize] = core::array::from_fn(|part| first + part as u32)
+        .map(|part| load_or_zero(part < pass.parts, address(part)));
     let mut before = block::sum_before(own.into_iter().fold(0, u64::wrapping_add), DIGITS);
     for (part, count) in (first..).zip(own) {
         if part < pass.parts {
@@ -266,16 +259,17 @@ pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &
             }
             if index_words > 0 {
                 let indices: [u32; KEYS] = match source.ranks {
+                    0 if word == 0 => {
+                        core::array::from_fn(|key| (own as u32).wrapping_add(key as u32 * WARP))
+                    }
                     0 => core::array::from_fn(|key| {
-                        ((own + key as u64 * u64::from(WARP)) >> (32 * word)) as u32
+                        ((own + key as u64 * u64::from(WARP)) >> 32) as u32
                     }),
                     _ => core::array::from_fn(|key| {
-                        Packet::load_if(
+                        load_or_zero(
                             exists(key),
                             source.indices + 4 * (plane + own + key as u64 * u64::from(WARP)),
-                            4,
                         )
-                        .lane(0)
                     }),
                 };
                 (0..KEYS).for_each(|key| staged_indices.set(slots[key], indices[key]));
