@@ -74,10 +74,10 @@ impl<'a> Staged<'a> {
     ///
     /// As for [`Staged::copy`].
     pub unsafe fn input(backend: &(impl Backend + ?Sized), input: &View<'a>) -> Result<Self> {
-        // SAFETY: as the caller promises.
         if is_aligned(input) {
             Ok(Self::direct(input))
         } else {
+            // SAFETY: as the caller promises.
             unsafe { Self::copy(backend, input) }
         }
     }

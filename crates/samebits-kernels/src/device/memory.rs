@@ -87,7 +87,7 @@ impl Packet {
     }
 }
 
-/// Reads a word that the kernel does not write, or gives zero unless `wanted`. Unlike
+/// Reads a word that is needed once and not written, or gives zero unless `wanted`. Unlike
 /// [`Packet::load_if`], that frees its register between the turns of a loop.
 #[inline(always)]
 pub fn load_or_zero<W: Word>(wanted: bool, address: u64) -> W {

@@ -180,17 +180,18 @@ pub fn load_packet(address: u64) -> [u32; 4] {
 }
 
 /// Reads `bytes` aligned bytes, a power of two up to 16, of global memory that the kernel does not
-/// write. Unless `wanted`, it reads nothing and gives anything, or `ZERO`.
+/// write. Unless `wanted`, it reads nothing and gives anything. With `ONCE` it gives zero, and the
+/// cache drops what it read first.
 #[inline(always)]
-pub fn load_if<const ZERO: bool>(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
+pub fn load_if<const ONCE: bool>(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
     let mut words = [0; 4];
     macro_rules! load {
         ($($operands:literal),*) => {
-            if ZERO { load!(inout, $($operands),*) } else { load!(out, $($operands),*) }
+            if ONCE { load!(inout, "cs.", $($operands),*) } else { load!(out, "", $($operands),*) }
         };
-        ($direction:ident, $instruction:literal $(, $word:literal)*) => {
+        ($direction:ident, $cache:literal, $instruction:literal $(, $word:literal)*) => {
             effect!(
-                concat!("{{ .reg .pred p; setp.ne.u32 p, {wanted}, 0; @p ld.global.nc.", $instruction, ", [{address}]; }}"),
+                concat!("{{ .reg .pred p; setp.ne.u32 p, {wanted}, 0; @p ld.global.", $cache, "nc.", $instruction, ", [{address}]; }}"),
                 $($direction(reg32) words[$word],)* wanted = in(reg32) u32::from(wanted), address = in(reg64) address
             )
         };

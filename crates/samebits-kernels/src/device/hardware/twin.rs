@@ -71,8 +71,8 @@ pub fn stream_packet(address: u64) -> [u32; 4] {
 
 pub use stream_packet as load_packet;
 
-pub fn load_if<const ZERO: bool>(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
-    let filler = if ZERO { 0 } else { 0x7FF1_7FF1 };
+pub fn load_if<const ONCE: bool>(wanted: bool, address: u64, bytes: usize) -> [u32; 4] {
+    let filler = if ONCE { 0 } else { 0x7FF1_7FF1 };
     if wanted { crate::device::memory::Packet::load(address, bytes).0 } else { [filler; 4] }
 }
 

@@ -62,6 +62,20 @@ impl<'a, const NAN: bool> Part<'a, NAN> {
             + 8 * (self.row * u64::from(DIGITS) + u64::from(digit)) * u64::from(self.pass.parts + 1)
     }
 
+    /// Starts to fetch the ranks of the `tile` at `first`.
+    #[inline(always)]
+    fn prefetch<W: Word>(&self, first: u32, tile: u32) {
+        let (Pass { rows, source, .. }, own) =
+            (self.pass, hardware::thread_index() * (128 / W::BYTES as u32));
+        let place = self.first + u64::from(first + own);
+        if own < tile && first + own < self.len {
+            hardware::prefetch(match source.ranks {
+                0 => element(self.starts[0], rows.strides[0], place),
+                ranks => ranks + (self.row * rows.len + place) * W::BYTES as u64,
+            });
+        }
+    }
+
     /// The ranks at `first` and every `step`th place after it, where that is less than `left` on.
     #[inline(always)]
     fn ranks<W: Word, const COUNT: usize>(&self, first: u32, step: u32, left: i32) -> [W; COUNT] {
@@ -239,6 +253,7 @@ pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &
         let left = len as i32 - own_first as i32;
         let exists = |key: usize| ((key as u32 * WARP) as i32) < left;
         let ranks = part.ranks::<W, KEYS>(done + own_first, WARP, left);
+        part.prefetch::<W>(done + tile, tile);
         // What is beyond the end has the last digit, and so takes the last slots.
         let slots = order_tile::<KEYS>(
             core::array::from_fn(
@@ -285,11 +300,18 @@ pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &
                     target.ranks + part.row * rows.len * W::BYTES as u64,
                     target.indices + 4 * plane,
                 );
-                for slot in (thread..len).step_by(DIGITS as usize) {
-                    let (rank, place) = placed(slot);
-                    hardware::store(ranks + place * W::BYTES as u64, rank);
-                    if index_words > 0 {
-                        hardware::store(indices + 4 * place, staged_indices.get(slot));
+                for first in (thread..len).step_by(4 * DIGITS as usize) {
+                    // Several lookups go on at once.
+                    let slots = [0, 1, 2, 3].map(|step| first + step * DIGITS);
+                    let found = slots.map(placed);
+                    for step in 0..slots.len() {
+                        let (slot, (rank, place)) = (slots[step], found[step]);
+                        if slot < len {
+                            hardware::store(ranks + place * W::BYTES as u64, rank);
+                        }
+                        if slot < len && index_words > 0 {
+                            hardware::store(indices + 4 * place, staged_indices.get(slot));
+                        }
                     }
                 }
                 continue;

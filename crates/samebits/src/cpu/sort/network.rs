@@ -54,14 +54,13 @@ pub fn sort<S: Simd, K: Key, const ROWS: usize>(simd: S, keys: &mut [K]) {
     unrolled!(row < ROWS => rows[row % ROWS] = K::Vector::<S>::from_slice(simd, &keys[row * lanes..][..lanes]));
 
     // Keys that are to descend are complemented meanwhile, so that every comparison ascends.
-    let descending = |bit: usize| {
-        K::Vector::<S>::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| if lane >> bit & 1 == 1 { !K::ZERO } else { K::ZERO },
-        )
-    };
-    unrolled!(row < ROWS => rows[row % ROWS] ^= descending(0));
+    let numbers = K::Vector::<S>::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| K::truncate(lane as u64),
+    );
+    let ones = K::Vector::<S>::splat(simd, K::truncate(1));
+    unrolled!(row < ROWS => rows[row % ROWS] ^= zero - (numbers & ones));
     between_rows::<S, _, ROWS, 1>(&mut rows);
     if ROWS >= 4 {
         between_rows::<S, _, ROWS, 3>(&mut rows);
@@ -76,13 +75,13 @@ pub fn sort<S: Simd, K: Key, const ROWS: usize>(simd: S, keys: &mut [K]) {
         clean::<S, _, ROWS>(&mut rows, 16);
     }
 
-    for bit in 0..lanes.ilog2() as usize {
-        let change = descending(bit) ^ descending(bit + 1);
+    for bit in 0..lanes.ilog2() {
+        let change = zero - ((numbers ^ numbers >> 1) >> bit & ones);
         unrolled!(row < ROWS => rows[row % ROWS] ^= change);
-        for _ in 0..=bit {
+        for _ in 0..bit + 1 {
             unrolled!(pair < ROWS / 2 => (rows[2 * pair % ROWS], rows[(2 * pair + 1) % ROWS]) = rows[2 * pair % ROWS].deinterleave(rows[(2 * pair + 1) % ROWS]));
         }
-        for _ in 0..=bit {
+        for _ in 0..bit + 1 {
             between_rows::<S, _, ROWS, 1>(&mut rows);
             unrolled!(pair < ROWS / 2 => (rows[2 * pair % ROWS], rows[(2 * pair + 1) % ROWS]) = rows[2 * pair % ROWS].interleave(rows[(2 * pair + 1) % ROWS]));
         }

@@ -96,9 +96,9 @@ impl<'a, W: Word> Row<'a, W> {
     ) {
         in_parts(cpu, items, |start, part| {
             dispatch!(cpu.simd().level(), _ => {
-                let (key, make, slots) = (self.plan.key, make, part.as_mut_ptr());
+                let (key, make, start, slots) = (self.plan.key, make, start, part.as_mut_ptr());
                 // SAFETY: there is a slot for each element.
-                self.fold(start..start + part.len(), (), #[inline(always)] |(), index, code| unsafe { slots.add(index - start).write(make(key.of(code), index)) });
+                self.fold(start..start + part.len(), (), #[inline(always)] move |(), index, code| unsafe { slots.add(index - start).write(make(key.of(code), index)) });
             })
         });
     }

@@ -1,7 +1,7 @@
 //! The first few elements of a row, without sorting the rest.
 //!
 //! Only an element that beats the k-th best so far becomes a candidate, so most blocks are passed
-//! over after one SIMD minimum.
+//! over after one SIMD comparison.
 
 use std::ops::Range;
 
@@ -39,19 +39,14 @@ fn scan<W: Word>(row: &Row<W>, candidates: &mut Candidates<W>, elements: Range<u
     let limit = (worst_of_last != !W::ZERO).then(|| worst_of_last.wrapping_add(W::truncate(1)));
     let mut bound = prune(candidates, kept).map(|(key, _)| key).or(limit);
     for first in elements.clone().step_by(BLOCK) {
-        let least = |block| {
-            row.fold(
-                block,
-                !W::ZERO,
-                #[inline(always)]
-                |least, _, code| least.min(key.of(code)),
-            )
-        };
         let end = elements.end.min(first + BLOCK);
-        if end - first == BLOCK
-            && bound.is_some_and(
+        if let Some(bound) = bound
+            && end - first == BLOCK
+            && !row.fold(
+                first..first + BLOCK,
+                false,
                 #[inline(always)]
-                |bound| least(first..first + BLOCK) >= bound,
+                move |any, _, code| any | (key.of(code) < bound),
             )
         {
             continue;

@@ -55,20 +55,24 @@ fn by_keys<W: Word, K: Key>(cpu: Cpu, row: &mut Row<W>, room: &mut Room) -> Resu
     Ok(())
 }
 
-/// Counts each code. Several counts for each keep equal neighbours from waiting for one another.
+/// Several counts for each code keep equal neighbours from waiting for one another.
+const fn tallies<W: Word>() -> usize {
+    if W::BITS == 8 { 4 } else { 1 }
+}
+
 fn by_counting<W: Word>(cpu: Cpu, row: &mut Row<W>, room: &mut Room) -> Result<()> {
     let (key, len, kept, codes) =
         (row.plan.key, row.plan.len, row.plan.kept, 1_usize << W::BITS.min(16));
-    let (copies, counts) = (if W::BITS == 8 { 4 } else { 1 }, room.words::<u64>(codes)?);
+    let (copies, counts) = (tallies::<W>(), room.words::<u64>(codes)?);
     counts.fill(0);
     let reader = &*row;
     for first in (0..len).step_by(u32::MAX as usize) {
         let add = |own: &mut Vec<u32>, part: std::ops::Range<usize>| {
             reader.fold(
                 first + part.start..first + part.end,
-                &mut own[..codes * copies],
+                &mut own[..tallies::<W>() << W::BITS.min(16)],
                 |own, index, code| {
-                    own[code.extend() as usize * copies + index % copies] += 1;
+                    own[code.extend() as usize * tallies::<W>() + index % tallies::<W>()] += 1;
                     own
                 },
             );
