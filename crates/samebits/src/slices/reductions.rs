@@ -125,7 +125,7 @@ pub fn norm<T: Element>(values: &[T]) -> T::Mean {
 /// The exact variance, rounded once; see [`ReduceOptions::correction`].
 ///
 /// ```
-/// assert_eq!(samebits::var(&[1e15, 1e15 + 1.0, 1e15 + 2.0], 1.0)?, 1.0);
+/// assert_eq!(samebits::var(&[1e15_f64, 1e15 + 1.0, 1e15 + 2.0], 1.0)?, 1.0);
 /// # Ok::<(), samebits::Error>(())
 /// ```
 pub fn var<T: Element>(values: &[T], correction: f64) -> Result<T::Mean> {
