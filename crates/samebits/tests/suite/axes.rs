@@ -24,7 +24,7 @@ on_every_backend!(
 );
 
 /// One type for each kernel and SIMD loop.
-const DISTINCT: [DType; 11] = {
+pub const DISTINCT: [DType; 11] = {
     use DType::*;
     [F64, F32, F16, BF16, F8E4M3Fn, F8E5M2Fnuz, Bool, I8, U16, I32, I64]
 };

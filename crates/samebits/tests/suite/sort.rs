@@ -3,6 +3,7 @@
 use samebits::{DType, Layout, Result, SortOptions, View, ViewMut};
 use samebits_oracle::{Kind, Random};
 
+use crate::axes::DISTINCT;
 use crate::backend::{Backend, assert_codes, on_gpu, oracle, to_bytes, to_codes};
 use crate::layouts::{Placed, random_shape};
 
@@ -15,12 +16,6 @@ on_every_backend!(
     the_output_may_be_the_input,
     bad_requests_write_nothing,
 );
-
-/// One type for each width and kind of order.
-const DISTINCT: [DType; 11] = {
-    use DType::*;
-    [F64, F32, F16, BF16, F8E4M3Fn, F8E5M2Fnuz, Bool, I8, U16, I32, I64]
-};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
