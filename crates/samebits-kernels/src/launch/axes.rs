@@ -191,6 +191,19 @@ pub struct Along<Operation> {
     pub fast: FastAxes,
 }
 
+/// What comes with each element of a slice, on the CPU as on a GPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Companion {
+    /// The element comes alone.
+    Nothing,
+    /// The element of the second input.
+    Factor,
+    /// The first element of the slice.
+    Anchor,
+    /// The element's index in the slice.
+    Index,
+}
+
 /// What becomes of an estimate.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]

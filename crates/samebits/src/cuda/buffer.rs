@@ -36,10 +36,7 @@ impl<T: Element> Buffer<T> {
     /// Waits for the work that writes this, and copies it to the host.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let (stream, bytes) = (self.bytes.stream(), self.len * size_of::<T>());
-        let mut values = Vec::<T>::new();
-        values
-            .try_reserve_exact(self.len)
-            .map_err(|_| Error::OutOfMemory { bytes, place: Place::Host })?;
+        let mut values = crate::cpu::with_room::<T>(self.len)?;
         if bytes == 0 {
             return Ok(values);
         }

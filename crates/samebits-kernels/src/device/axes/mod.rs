@@ -7,6 +7,7 @@ mod read;
 mod statistic;
 mod wrapping;
 
+use crate::launch::axes::Companion;
 pub use best::{Best, BestIndex};
 pub use exact::exact;
 use samebits_core::Word;
@@ -25,17 +26,6 @@ use crate::launch::workspace::TICKETS;
 
 /// What a thread knows of a slice.
 pub type State = [u64; STATE_WORDS];
-
-/// What comes with each element.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Companion {
-    Nothing,
-    /// The element of the second input.
-    Factor,
-    /// The first element of the slice.
-    Anchor,
-    Index,
-}
 
 /// A reduction of the elements of a slice, in any order and grouping.
 pub trait SliceFold {

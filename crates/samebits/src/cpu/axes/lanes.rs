@@ -6,6 +6,7 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::{Level, Simd, dispatch};
 use samebits_core::Word;
+pub use samebits_kernels::launch::axes::Companion;
 
 use super::fetch::{BUFFERED, Piece};
 use crate::cpu::memory::{CACHE_LINE, prefetch};
@@ -52,17 +53,6 @@ impl States {
             &mut cast_slice_mut(d)[start..end],
         ]
     }
-}
-
-/// What comes with each element.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Companion {
-    Nothing,
-    /// The element of the second input.
-    Factor,
-    /// The first element of the slice.
-    Anchor,
-    Index,
 }
 
 /// The results of a tile.
