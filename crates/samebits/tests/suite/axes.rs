@@ -3,7 +3,7 @@
 use samebits::{DType, Determinism, Layout, Reduction};
 use samebits_oracle::{Kind, Random};
 
-use crate::backend::{Backend, on_gpu, oracle, to_bytes};
+use crate::backend::{Backend, on_cpu, on_gpu, oracle, to_bytes};
 use crate::layouts::{Placed, random_shape};
 use crate::statistic::{Case, OPERATIONS, to_codes};
 
@@ -183,6 +183,92 @@ fn doubts_among_many_results(backend: &Backend) {
             );
         }
     }
+}
+
+/// A tile with many doubts is summed again in bins, unless its rows are long. The sure slices
+/// among them must keep their results.
+#[test]
+fn tiles_with_few_and_many_doubts_on_the_cpu() {
+    on_cpu(|backend| {
+        let random = &mut Random(22);
+        let shapes = [[1030, 5], [70, 8], [40, 9], [17, 191], [17, 192], [3, 1500], [2, 40]];
+        for (shape, rarity) in
+            shapes.into_iter().flat_map(|shape| [1, 2, 30].map(|rarity| (shape, rarity)))
+        {
+            for dtype in [DType::F64, DType::F32, DType::BF16, DType::I64] {
+                let mut codes = Vec::new();
+                for _ in 0..shape[0] {
+                    let [doubtful, any] = [&[Kind::Cancelling, Kind::Tied][..], &Kind::ALL]
+                        .map(|kinds| random.pick(kinds));
+                    let kind = if random.below(rarity) == 0 {
+                        doubtful
+                    } else if rarity == 2 {
+                        any
+                    } else {
+                        Kind::Typical
+                    };
+                    codes.extend(kind.generate(oracle(dtype), shape[1], random));
+                }
+                let output = random.pick(&[None, None, Some(DType::F64), Some(DType::F16)]);
+                let mut case = Case::new(random.pick(&["sum", "mean", "nansum", "nanmean"]), dtype)
+                    .rounding_to(output);
+                if case.operation == "sum" && case.output.format().is_some() && random.below(3) == 0
+                {
+                    case.initial = Some((DType::I64, 3));
+                }
+                check_rows(
+                    backend,
+                    &case,
+                    &matrix(dtype, shape, random.below(2) == 0),
+                    &codes,
+                    random,
+                );
+            }
+        }
+    });
+}
+
+/// Every term fills its bin to the top and has the same sign, until the second half takes them off.
+/// The longest columns are shared among threads.
+#[test]
+fn bins_of_every_magnitude_on_the_cpu() {
+    on_cpu(|backend| {
+        let fields = |step| (1..2040_u64).step_by(step).map(|field| ((field + 1) << 52) - 1);
+        let tiles =
+            fields(1).map(|large| (large, 16)).chain(fields(500).map(|large| (large, 1 << 17)));
+        for (large, len) in tiles {
+            let [small, sign] = [(large >> 52).saturating_sub(200) << 52 | 1, 1 << 63];
+            let mut codes = [large, large | sign].map(|code| vec![code; len - 2]).concat();
+            codes.splice(len - 2..len - 2, [small, small | sign, 0, 0]);
+            let case = Case { axes: Some(vec![0]), ..Case::new("sum", DType::F64) };
+            let actual = case.of_contiguous(backend, &[len, 2], &codes).unwrap();
+            assert_eq!(actual, [small, small | sign], "{len} of {large:#x} on {backend:?}");
+        }
+    });
+}
+
+/// An odd position starts the states, and a tile whose sums are all exact needs no intervals.
+#[test]
+fn short_columns_on_the_cpu() {
+    on_cpu(|backend| {
+        let random = &mut Random(23);
+        for (dtype, len) in [DType::F64, DType::F32, DType::I64]
+            .into_iter()
+            .flat_map(|dtype| (1..=7).map(move |len| (dtype, len)))
+        {
+            for kind in
+                [Kind::Typical, Kind::Zeros, Kind::Huge, Kind::NonFinite, Kind::Binades(200)]
+            {
+                let (x, codes) =
+                    (matrix(dtype, [21, len], true), rows_of(kind, dtype, [21, len], random));
+                for operation in ["sum", random.pick(&OPERATIONS)] {
+                    let case = Case::new(operation, dtype)
+                        .rounding_to((dtype == DType::I64).then_some(DType::F64));
+                    check_rows(backend, &case, &x, &codes, random);
+                }
+            }
+        }
+    });
 }
 
 fn every_pair_of_small_codes(backend: &Backend) {

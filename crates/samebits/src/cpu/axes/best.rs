@@ -58,23 +58,16 @@ fn find<S: Simd, W: Word>(
     let (len, lanes) = (bytes.len() / W::BYTES, S::u8s::LEN / W::BYTES);
     if let Some(code) = ranking.only_code(rank).filter(|_| !takes_last && len >= lanes) {
         // Going through all of it backward has no branch to guess wrong.
-        let (mut place, mut end) = (0, len);
-        while end > 0 {
-            let start = end.saturating_sub(lanes);
-            // SAFETY: there are `len` elements, and at least a vector of them.
-            let found = matches(
-                simd,
-                unsafe { bytes.get_unchecked(start * W::BYTES..start * W::BYTES + S::u8s::LEN) },
-                code,
+        let mut start = len - lanes;
+        for (number, vector) in bytes.chunks_exact(S::u8s::LEN).enumerate().rev() {
+            start = std::hint::select_unpredictable(
+                matches(simd, vector, code) != 0,
+                number * lanes,
+                start,
             );
-            place = std::hint::select_unpredictable(
-                found != 0,
-                start + found.trailing_zeros() as usize,
-                place,
-            );
-            end = start;
         }
-        return place;
+        let found = matches(simd, &bytes[start * W::BYTES..][..S::u8s::LEN], code);
+        return start + found.trailing_zeros() as usize;
     }
     let mut places =
         words::<W>(bytes).enumerate().filter(|&(_, code)| ranking.rank::<W, W>(code) >= rank);
@@ -123,7 +116,8 @@ impl<W: Word + Pod, const IRREGULAR: bool> SliceFold for Best<W, IRREGULAR> {
     unsafe fn finish(
         &self,
         level: Level,
-        states: &States,
+        states: &mut States,
+        _: bool,
         Outputs { address, stride, width, .. }: Outputs,
     ) {
         let [ranks, ..] = states.rows::<W>(width);
@@ -147,6 +141,15 @@ impl<W: Word, const IRREGULAR: bool> BestIndex<W, IRREGULAR> {
 
 /// Only the block with the highest rank is searched for its place.
 const BLOCK_BYTES: usize = 2 << 10;
+/// The bytes and the most slices that are ranked before any is searched, so that no search waits
+/// for its rank.
+const BATCH_BYTES: usize = 8 << 10;
+const BATCH: usize = 16;
+
+#[inline(always)]
+fn block_at(bytes: &[u8], start: usize) -> &[u8] {
+    &bytes[start..bytes.len().min(start + BLOCK_BYTES)]
+}
 
 impl<W: Word, const IRREGULAR: bool> SliceFold for BestIndex<W, IRREGULAR> {
     type Item = W;
@@ -176,28 +179,34 @@ impl<W: Word, const IRREGULAR: bool> SliceFold for BestIndex<W, IRREGULAR> {
             (states.rows_mut::<u64>(piece.lines.end), piece.indices);
         let (ranking, runs_backward) = (self.0.assuming(IRREGULAR), step.cast_signed() < 0);
         let is_long = piece.bytes.saturating_mul(piece.lines.len()) >= 64 * BLOCK_BYTES;
-        for slice in piece.lines.clone() {
-            let [bytes, _] = piece.items(slice);
-            let block_at = |start: usize| &bytes[start..bytes.len().min(start + BLOCK_BYTES)];
-            let (mut best, mut start, mut next) =
-                (ranking.level::<W, W>(highest(ranking, block_at(0))), 0, BLOCK_BYTES);
-            while next < bytes.len() {
-                let ahead = bytes.as_ptr().wrapping_add(next + 2 * BLOCK_BYTES);
-                (0..BLOCK_BYTES / CACHE_LINE)
-                    .filter(|_| is_long)
-                    .for_each(|line| prefetch(ahead.wrapping_add(line * CACHE_LINE)));
-                let rank = ranking.level::<W, W>(highest(ranking, block_at(next)));
-                if rank > best || (runs_backward && rank == best) {
-                    (best, start) = (rank, next);
+        let (together, mut leaders) =
+            ((BATCH_BYTES / piece.bytes.max(1)).clamp(1, BATCH), [(W::ZERO, 0); BATCH]);
+        for batch in piece.lines.clone().step_by(together) {
+            let slices = batch..piece.lines.end.min(batch + together);
+            for (slice, leader) in slices.clone().zip(&mut leaders) {
+                let [bytes, _] = piece.items(slice);
+                *leader = (ranking.level::<W, W>(highest(ranking, block_at(bytes, 0))), 0);
+                let mut next = BLOCK_BYTES;
+                while next < bytes.len() {
+                    let ahead = bytes.as_ptr().wrapping_add(next + 2 * BLOCK_BYTES);
+                    (0..BLOCK_BYTES / CACHE_LINE)
+                        .filter(|_| is_long)
+                        .for_each(|line| prefetch(ahead.wrapping_add(line * CACHE_LINE)));
+                    let rank = ranking.level::<W, W>(highest(ranking, block_at(bytes, next)));
+                    if rank > leader.0 || (runs_backward && rank == leader.0) {
+                        *leader = (rank, next);
+                    }
+                    next += BLOCK_BYTES;
                 }
-                next += BLOCK_BYTES;
             }
-            if best.extend() >= ranks[slice] {
-                let place =
-                    start / W::BYTES + find(simd, ranking, block_at(start), best, runs_backward);
-                let index = first.wrapping_add(step.wrapping_mul(place as u64));
-                [ranks[slice], indices[slice]] =
-                    better([ranks[slice], indices[slice]], [best.extend(), !index]);
+            for (slice, &(best, start)) in slices.zip(&leaders) {
+                if best.extend() >= ranks[slice] {
+                    let block = block_at(piece.items(slice)[0], start);
+                    let place = start / W::BYTES + find(simd, ranking, block, best, runs_backward);
+                    let index = first.wrapping_add(step.wrapping_mul(place as u64));
+                    [ranks[slice], indices[slice]] =
+                        better([ranks[slice], indices[slice]], [best.extend(), !index]);
+                }
             }
         }
     }
@@ -205,7 +214,8 @@ impl<W: Word, const IRREGULAR: bool> SliceFold for BestIndex<W, IRREGULAR> {
     unsafe fn finish(
         &self,
         level: Level,
-        states: &States,
+        states: &mut States,
+        _: bool,
         Outputs { address, stride, size, width, .. }: Outputs,
     ) {
         let [_, indices, ..] = states.rows::<u64>(width);

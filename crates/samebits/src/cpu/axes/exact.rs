@@ -3,9 +3,11 @@
 //! A product of two `f64` is the sum of two others, unless it is very large or small, so products
 //! go through the SIMD sum too.
 
+use std::sync::Mutex;
+
 use fearless_simd::dispatch;
 use samebits_core::statistic::{Fixed, Formula, Terms, Totals};
-use samebits_core::{Flags, Order, Word};
+use samebits_core::{ExactSum, Flags, Order, Word};
 use samebits_kernels::launch::axes::Sink;
 
 use super::fetch::{BUFFERED, Cutter, Reading};
@@ -34,6 +36,8 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, mut slices: impl Iterator<Item = [u
         if formula.terms == Terms::Values && !formula.skips_nan { usize::MAX } else { BUFFERED };
     let cutter =
         Cutter::new(reading, &plan.reduced, formula.terms == Terms::Products, false, longest);
+    // Sums are used again, for their memory and for what they have learnt of the data's range.
+    let spare = Mutex::new(Vec::new());
     loop {
         let group: smallvec::SmallVec<[_; GROUP]> =
             slices.by_ref().take(if has_columns { GROUP } else { 1 }).collect();
@@ -54,11 +58,16 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, mut slices: impl Iterator<Item = [u
                 }
             }
         };
-        let start = || group.iter().map(|_| Sums::new(formula)).collect();
+        let start = || {
+            let mut sums = std::mem::take(&mut *spare.lock().expect("no thread panics"));
+            sums.iter_mut().for_each(Sums::clear);
+            sums.resize_with(group.len(), || Sums::new(formula));
+            sums
+        };
         let merge = |sums: &mut Vec<Sums>, others: Vec<Sums>| {
             sums.iter_mut().zip(others).for_each(|(sums, other)| sums.merge(formula, other));
         };
-        let sums = pieces::fold(
+        let mut sums = pieces::fold(
             cpu,
             plan.reduced.len(),
             group.len() * plan.input.size(),
@@ -66,7 +75,7 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, mut slices: impl Iterator<Item = [u
             add,
             merge,
         );
-        for (mut sums, &[.., out]) in sums.into_iter().zip(&group) {
+        for (sums, &[.., out]) in sums.iter_mut().zip(&group) {
             // SAFETY: as the caller promises.
             unsafe {
                 match sink {
@@ -77,6 +86,7 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, mut slices: impl Iterator<Item = [u
                 }
             }
         }
+        *spare.lock().expect("no thread panics") = sums;
     }
 }
 
@@ -96,6 +106,12 @@ impl Sums {
         Self { limbs, flags: Flags::default(), skipped: 0, bulk: Default::default() }
     }
 
+    fn clear(&mut self) {
+        self.limbs.fill(0);
+        (self.flags, self.skipped) = (Flags::default(), 0);
+        self.bulk.iter_mut().flatten().for_each(|sum| sum.exact = ExactSum::default());
+    }
+
     fn totals(&mut self, formula: &Formula) -> Totals<&mut [i64]> {
         Totals {
             flags: self.flags,
@@ -106,10 +122,10 @@ impl Sums {
 
     /// The totals of all terms. Nothing more can be added.
     fn settle(&mut self, formula: &Formula) -> Totals<&mut [i64]> {
-        let bulk = std::mem::take(&mut self.bulk);
-        let mut totals = self.totals(formula);
-        for (kind, mut sum) in
-            bulk.into_iter().enumerate().filter_map(|(kind, sum)| Some((kind, sum?)))
+        let (flags, skipped) = (self.flags, self.skipped);
+        let mut totals = Totals { flags, skipped, ..Totals::in_limbs(formula, &mut self.limbs) };
+        for (kind, sum) in
+            self.bulk.iter_mut().enumerate().filter_map(|(kind, sum)| Some((kind, sum.as_mut()?)))
         {
             if kind == usize::from(formula.terms == Terms::Products) {
                 totals.flags |= sum.exact.flags;

@@ -58,19 +58,51 @@ pub unsafe fn run<T: Tally>(
         }
     }
     // SAFETY: as the caller promises.
-    unsafe { round(level, estimator, [lower, upper], outputs) }
+    unsafe { round(level, estimator, Some(lower), upper, outputs) }
 }
 
+/// Writes the sum of the first two words of each state, if the outputs are adjacent `f64`. Returns
+/// whether those are the results, as they are if each is finite and lost nothing.
+///
 /// # Safety
 ///
 /// As for [`run`].
-unsafe fn round(level: Level, estimator: &Estimator, ends: [&[f64]; 2], outputs: Outputs) {
+pub unsafe fn add_parts(level: Level, states: &States, outputs: &Outputs) -> bool {
+    let [high, low, slack, _] = states.rows::<f64>(outputs.width);
+    let first = std::ptr::with_exposed_provenance_mut::<f64>(outputs.address);
+    outputs.size == 8
+        && outputs.stride == 8
+        && dispatch!(level, _ => {
+            let (first, mut doubt) = (first, 0);
+            for (slice, ((&high, &low), &slack)) in high.iter().zip(low).zip(slack).enumerate() {
+                // Adding a zero would lose the sign of -0.
+                let sum = if low == 0.0 { high } else { high + low };
+                doubt |= (slack + sum * 0.0).to_bits();
+                // SAFETY: as the caller promises.
+                unsafe { first.add(slice).write_unaligned(sum) };
+            }
+            doubt == 0
+        })
+}
+
+/// Writes the results that lie from `lower` to `upper`, or without `lower`, that are `upper`.
+///
+/// # Safety
+///
+/// As for [`run`].
+pub unsafe fn round(
+    level: Level,
+    estimator: &Estimator,
+    lower: Option<&[f64]>,
+    upper: &[f64],
+    outputs: Outputs,
+) {
     // SAFETY: as the caller promises.
     dispatch!(level, _ => unsafe {
         match outputs.size {
-            8 => round_to::<u64>(estimator, ends, outputs),
-            4 => round_to::<u32>(estimator, ends, outputs),
-            _ => round_to::<u16>(estimator, ends, outputs),
+            8 => round_to::<u64>(estimator, lower, upper, outputs),
+            4 => round_to::<u32>(estimator, lower, upper, outputs),
+            _ => round_to::<u16>(estimator, lower, upper, outputs),
         }
     });
 }
@@ -81,11 +113,11 @@ unsafe fn round(level: Level, estimator: &Estimator, ends: [&[f64]; 2], outputs:
 #[inline(always)]
 unsafe fn round_to<Out: Word>(
     estimator: &Estimator,
-    [lower, upper]: [&[f64]; 2],
+    lower: Option<&[f64]>,
+    upper: &[f64],
     outputs: Outputs,
 ) {
     let size = if Out::BITS > 16 { Out::BYTES } else { outputs.size.clamp(1, 2) };
-    let results = lower.iter().zip(upper).map(|(&lower, &upper)| Interval { lower, upper });
     estimator.specialize_output::<Out>(
         #[inline(always)]
         |estimator| {
@@ -95,6 +127,8 @@ unsafe fn round_to<Out: Word>(
             );
             // SAFETY: as the caller promises.
             unsafe { store_all(outputs.address, outputs.stride, size, codes) };
+            let Some(lower) = lower else { return };
+            let results = lower.iter().zip(upper).map(|(&lower, &upper)| Interval { lower, upper });
             let mut doubts = 0_u64;
             for result in results.clone() {
                 doubts += u64::from(!estimator.is_sure::<Out>(result));

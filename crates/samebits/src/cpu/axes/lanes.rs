@@ -1,6 +1,7 @@
 //! The SIMD loops of a tile. They are written for one lane, and the compiler widens them. It does
 //! not always inline the methods of arrays, and then cannot, so the loops do without those.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -55,6 +56,14 @@ impl States {
     }
 }
 
+/// Lends `work` the states of a tile, and of a stretch of it. They are too large to clear for each call.
+pub fn with_states(work: impl FnOnce(&mut [States; 2])) {
+    thread_local! {
+        static ROOM: RefCell<Box<[States; 2]>> = RefCell::new(bytemuck::zeroed_box());
+    }
+    ROOM.with_borrow_mut(|room| work(room));
+}
+
 /// The results of a tile.
 pub struct Outputs<'a> {
     pub address: usize,
@@ -79,6 +88,12 @@ pub trait SliceFold: Copy + Sync {
 
     fn add(&self, state: [Self::Lane; 4], item: Self::Item, companion: u64) -> [Self::Lane; 4];
 
+    /// The state of a slice of one item.
+    #[inline(always)]
+    fn first(&self, item: Self::Item, companion: u64) -> [Self::Lane; 4] {
+        self.add(Self::START, item, companion)
+    }
+
     fn merge(a: [Self::Lane; 4], b: [Self::Lane; 4]) -> [Self::Lane; 4];
 
     /// Adds each slice of `piece` to its state. `anchors` has the item of each one's first element.
@@ -87,10 +102,18 @@ pub trait SliceFold: Copy + Sync {
     /// Notes that no addition was rounded on the way to `states`.
     fn note_unrounded(&self, _states: &mut States, _width: usize) {}
 
+    /// `is_unrounded` stands for a call of [`SliceFold::note_unrounded`].
+    ///
     /// # Safety
     ///
     /// The outputs must be writable.
-    unsafe fn finish(&self, level: Level, states: &States, outputs: Outputs);
+    unsafe fn finish(
+        &self,
+        level: Level,
+        states: &mut States,
+        is_unrounded: bool,
+        outputs: Outputs,
+    );
 }
 
 /// A [`SliceFold`] without its types, so that the code around the loops exists once.
@@ -101,6 +124,7 @@ pub trait Loops: Sync {
     fn capacity(&self) -> usize;
     fn start(&self, states: &mut States, width: usize);
     /// Adds each line of `piece` to all states. `indices` are those of line 0 and the step to the next.
+    /// If the piece `is_first`, the states may hold anything.
     fn add_positions(
         &self,
         level: Level,
@@ -108,6 +132,7 @@ pub trait Loops: Sync {
         piece: &Piece,
         anchors: &[u8],
         indices: [u64; 2],
+        is_first: bool,
     );
     /// Merges `groups` groups of `width` states into the first.
     fn fold(&self, level: Level, states: &mut States, width: usize, groups: usize);
@@ -117,7 +142,13 @@ pub trait Loops: Sync {
     /// # Safety
     ///
     /// The outputs must be writable.
-    unsafe fn finish(&self, level: Level, states: &States, outputs: Outputs);
+    unsafe fn finish(
+        &self,
+        level: Level,
+        states: &mut States,
+        is_unrounded: bool,
+        outputs: Outputs,
+    );
 }
 
 /// Item number `index`.
@@ -189,9 +220,9 @@ fn merge_rows<F: SliceFold>(
     );
 }
 
-/// Adds `COUNT` lines from `line` on.
+/// Adds `COUNT` lines from `line` on. With `IS_FIRST`, its one line replaces the states.
 #[inline(always)]
-fn add_lines<F: SliceFold, const COUNT: usize>(
+fn add_lines<F: SliceFold, const COUNT: usize, const IS_FIRST: bool>(
     fold: F,
     states: &mut States,
     piece: &Piece,
@@ -239,7 +270,11 @@ fn add_lines<F: SliceFold, const COUNT: usize>(
                         Companion::Anchor => load(anchors).extend(),
                         _ => origin.wrapping_add(step.wrapping_mul((line + number) as u64)),
                     };
-                    state = fold.add(state, load(items), companion);
+                    state = if IS_FIRST {
+                        fold.first(load(items), companion)
+                    } else {
+                        fold.add(state, load(items), companion)
+                    };
                 }
                 state
             },
@@ -277,19 +312,29 @@ impl<F: SliceFold> Loops for F {
         piece: &Piece,
         anchors: &[u8],
         indices: [u64; 2],
+        is_first: bool,
     ) {
+        // An odd line takes a pass of its own in any case, which can start the states.
+        let starts_with_line = is_first && piece.lines.len() % 2 == 1;
+        if is_first && !starts_with_line {
+            self.start(states, piece.bytes / F::Item::BYTES);
+        }
         dispatch!(level, _ => {
             let mut line = piece.lines.start;
+            if starts_with_line {
+                add_lines::<F, 1, true>(*self, states, piece, line, anchors, indices);
+                line += 1;
+            }
             while line + LINES <= piece.lines.end {
-                add_lines::<F, LINES>(*self, states, piece, line, anchors, indices);
+                add_lines::<F, LINES, false>(*self, states, piece, line, anchors, indices);
                 line += LINES;
             }
             if line + 2 <= piece.lines.end {
-                add_lines::<F, 2>(*self, states, piece, line, anchors, indices);
+                add_lines::<F, 2, false>(*self, states, piece, line, anchors, indices);
                 line += 2;
             }
             if line < piece.lines.end {
-                add_lines::<F, 1>(*self, states, piece, line, anchors, indices);
+                add_lines::<F, 1, false>(*self, states, piece, line, anchors, indices);
             }
         });
     }
@@ -315,8 +360,14 @@ impl<F: SliceFold> Loops for F {
         SliceFold::note_unrounded(self, states, width);
     }
 
-    unsafe fn finish(&self, level: Level, states: &States, outputs: Outputs) {
+    unsafe fn finish(
+        &self,
+        level: Level,
+        states: &mut States,
+        is_unrounded: bool,
+        outputs: Outputs,
+    ) {
         // SAFETY: as the caller promises.
-        unsafe { SliceFold::finish(self, level, states, outputs) }
+        unsafe { SliceFold::finish(self, level, states, is_unrounded, outputs) }
     }
 }

@@ -4,6 +4,7 @@
 //! are short, each SIMD lane takes one slice. Long rows are spread over the lanes one at a time.
 
 mod best;
+mod bins;
 mod exact;
 mod fetch;
 mod finish;

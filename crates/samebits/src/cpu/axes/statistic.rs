@@ -13,7 +13,7 @@ use samebits_kernels::launch::axes::Sink;
 use super::fetch::{Piece, Reading};
 use super::lanes::{Companion, Outputs, SliceFold, States, WIDTH};
 use super::rows::{self, value};
-use super::tallies::{CpuTally, Drifting, Fpu};
+use super::tallies::{CpuTally, Drifting, Exact, Fpu};
 use super::tiles::{self, Tiles};
 use super::{exact, finish};
 use crate::DType;
@@ -135,6 +135,15 @@ impl<T: CpuTally, W: Word, const SQUARES: bool> SliceFold for Tallied<'_, T, W, 
     }
 
     #[inline(always)]
+    fn first(&self, x: W, companion: u64) -> TallyState {
+        match T::EXACT {
+            // The compiler cannot know that nothing is lost.
+            Some(Exact::InTwoParts) => [value(x), 0.0, 0.0, 0.0],
+            _ => self.add(T::START, x, companion),
+        }
+    }
+
+    #[inline(always)]
     fn merge(a: TallyState, b: TallyState) -> TallyState {
         <T::In<Fpu>>::merge(a, b)
     }
@@ -150,8 +159,31 @@ impl<T: CpuTally, W: Word, const SQUARES: bool> SliceFold for Tallied<'_, T, W, 
         }
     }
 
-    unsafe fn finish(&self, level: Level, states: &States, outputs: Outputs) {
+    unsafe fn finish(
+        &self,
+        level: Level,
+        states: &mut States,
+        is_unrounded: bool,
+        outputs: Outputs,
+    ) {
+        let (estimator, formula) = (self.estimator, &self.estimator.formula);
+        let is_plain_sum = self.sink != Sink::Record
+            && formula.repeats == 1
+            && !(formula.averages || formula.takes_root || formula.has_initial);
         // SAFETY: as the caller promises.
-        unsafe { finish::run::<T>(level, self.estimator, self.sink, states, outputs) }
+        unsafe {
+            match T::EXACT.filter(|_| is_plain_sum) {
+                Some(Exact::Unrounded) if is_unrounded => {
+                    let [sums, ..] = states.rows(outputs.width);
+                    return finish::round(level, estimator, None, sums, outputs);
+                }
+                Some(Exact::InTwoParts) if finish::add_parts(level, states, &outputs) => return,
+                _ => {}
+            }
+            if is_unrounded {
+                self.note_unrounded(states, outputs.width);
+            }
+            finish::run::<T>(level, estimator, self.sink, states, outputs)
+        }
     }
 }

@@ -85,6 +85,15 @@ impl<L: Lanes, const PRODUCTS: bool> Adding<L> for Drifting<PRODUCTS> {
     }
 }
 
+/// Where a state has the exact sum of its terms.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exact {
+    /// In the first word, if no addition was rounded.
+    Unrounded,
+    /// In the first two, if those are finite and the third is zero.
+    InTwoParts,
+}
+
 /// A tally that runs in any lanes.
 pub trait CpuTally: Tally {
     type In<L: Lanes>: Adding<L>;
@@ -92,26 +101,29 @@ pub trait CpuTally: Tally {
     const DRIFT: Option<usize>;
     /// How many vectors of states keep the adders busy.
     const CHAINS: usize;
+    /// How the state shows a sum that is exact, if it can.
+    const EXACT: Option<Exact>;
 }
 
 macro_rules! tallies {
-    ($($tally:ty: $drift:expr, $chains:literal;)*) => {$(
+    ($($tally:ty: $drift:expr, $chains:literal, $exact:expr;)*) => {$(
         impl CpuTally for $tally {
             type In<L: Lanes> = Self;
             const DRIFT: Option<usize> = $drift;
             const CHAINS: usize = $chains;
+            const EXACT: Option<Exact> = $exact;
         }
     )*};
 }
 
 tallies! {
-    Drifting<false>: Some(1), 4;
-    Drifting<true>: Some(1), 4;
-    CountingNan<Drifting<false>>: Some(1), 2;
-    RoughMoments: None, 4;
-    FineSum: None, 2;
-    CountingNan<FineSum>: None, 2;
-    FineDrifting<false>: None, 2;
-    FineDrifting<true>: None, 2;
-    FineMoments: None, 1;
+    Drifting<false>: Some(1), 4, Some(Exact::Unrounded);
+    Drifting<true>: Some(1), 4, Some(Exact::Unrounded);
+    CountingNan<Drifting<false>>: Some(1), 2, None;
+    RoughMoments: None, 4, None;
+    FineSum: None, 2, Some(Exact::InTwoParts);
+    CountingNan<FineSum>: None, 2, None;
+    FineDrifting<false>: None, 2, None;
+    FineDrifting<true>: None, 2, None;
+    FineMoments: None, 1, None;
 }

@@ -1,11 +1,10 @@
 //! Cutting a plan into tiles, feeding each to the loops, and spreading that over threads.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
-use super::exact;
 use super::fetch::{BUFFERED, Cutter, Reading, SHORT_RUN};
-use super::lanes::{Companion, LINES, Loops, Outputs, States, WIDTH};
+use super::lanes::{Companion, LINES, Loops, Outputs, States, WIDTH, with_states};
+use super::{bins, exact};
 use crate::cpu::memory::Buffer;
 use crate::cpu::{Cpu, float_environment, pieces};
 use crate::layout::PerAxis;
@@ -121,11 +120,6 @@ struct Job<'a> {
     loops: &'a dyn Loops,
 }
 
-thread_local! {
-    /// The states of a tile, and of a stretch of it. They are too large to clear for each call.
-    static ROOM: RefCell<Box<[States; 2]>> = RefCell::new(bytemuck::zeroed_box());
-}
-
 /// # Safety
 ///
 /// As for [`super::run`], and `reading` must give the items of `loops`.
@@ -142,19 +136,15 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, reading: Reading, loops: &dyn Loops
     let (strides, len, level) = (job.tiles.kept.inner.strides, plan.reduced.len(), reading.level);
     job.tiles.for_each(cpu, plan, |cpu, start, width| {
         let mut doubts = Vec::new();
-        let outputs = Outputs {
-            address: start[2],
-            stride: strides[2],
-            size: plan.output_size,
-            width,
-            doubts: &mut doubts,
-        };
+        let (address, stride, size) = (start[2], strides[2], plan.output_size);
+        let outputs = Outputs { address, stride, size, width, doubts: &mut doubts };
         let bytes = width * plan.input.size();
         // SAFETY: as the caller promises, and only this call has the tile.
         unsafe {
             if pieces::threads_for(cpu, bytes.saturating_mul(len)) == 1 {
-                ROOM.with_borrow_mut(|room| {
-                    loops.finish(level, job.read(room, start, width, 0..len), outputs)
+                with_states(|room| {
+                    let is_unrounded = job.read(room, start, width, 0..len);
+                    loops.finish(level, &mut room[0], is_unrounded, outputs);
                 });
             } else {
                 let fresh = || {
@@ -163,14 +153,25 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, reading: Reading, loops: &dyn Loops
                     states
                 };
                 let add = |states: &mut Box<States>, positions| {
-                    ROOM.with_borrow_mut(|room| {
-                        loops.merge(level, states, job.read(room, start, width, positions), width)
+                    with_states(|room| {
+                        if job.read(room, start, width, positions) {
+                            loops.note_unrounded(&mut room[0], width);
+                        }
+                        loops.merge(level, states, &room[0], width);
                     });
                 };
-                let states = pieces::fold(cpu, len, bytes, fresh, add, |states, others| {
+                let mut states = pieces::fold(cpu, len, bytes, fresh, add, |states, others| {
                     loops.merge(level, states, &others, width)
                 });
-                loops.finish(level, &states, outputs);
+                loops.finish(level, &mut states, false, outputs);
+            }
+            if doubts.is_empty() {
+                return;
+            }
+            if bins::are_worthwhile(plan, width, doubts.len()) {
+                doubts.clear();
+                let outputs = Outputs { address, stride, size, width, doubts: &mut doubts };
+                bins::run(cpu, plan, start[0], strides[0], outputs);
             }
             exact::run(cpu, plan, doubts.into_iter().map(|slice| advance(start, strides, slice)));
         }
@@ -178,30 +179,33 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, reading: Reading, loops: &dyn Loops
 }
 
 impl Job<'_> {
-    /// The states of a tile's slices for their elements at `positions`.
+    /// Makes the first states those of a tile's slices for their elements at `positions`. Returns
+    /// whether it is known that no addition was rounded.
     ///
     /// # Safety
     ///
     /// The tile must be readable.
-    unsafe fn read<'a>(
+    unsafe fn read(
         &self,
-        [states, stretch]: &'a mut [States; 2],
+        [states, stretch]: &mut [States; 2],
         start: [usize; 3],
         width: usize,
         positions: Range<usize>,
-    ) -> &'a States {
+    ) -> bool {
         let (loops, level) = (self.loops, self.cutter.reading.level);
         let watches = loops.rounds() && float_environment::reports_rounding();
         if watches {
             float_environment::forget_rounding::<u8>(&[]);
         }
         let groups = self.groups(width, positions.len());
-        loops.start(states, groups * width);
+        if !self.tiles.by_lanes {
+            loops.start(states, width);
+        }
         let step = match self.tiles.by_lanes {
-            true => COLUMN_STRETCH * groups,
+            true if loops.rounds() => COLUMN_STRETCH * groups,
             // Slices that share cache lines take turns.
             false if width > 1 => self.cutter.longest.clamp(BUFFERED, ROW_STRETCH),
-            false => usize::MAX,
+            _ => usize::MAX,
         };
         for first in positions.clone().step_by(step) {
             let part = first..positions.end.min(first.saturating_add(step));
@@ -209,10 +213,9 @@ impl Job<'_> {
             unsafe {
                 if !self.tiles.by_lanes {
                     self.read_slices(states, start, width, part);
-                } else if first == positions.start || !loops.rounds() {
+                } else if first == positions.start {
                     self.read_positions(states, start, width, groups, part);
                 } else {
-                    loops.start(stretch, groups * width);
                     self.read_positions(stretch, start, width, groups, part);
                     loops.merge(level, states, stretch, groups * width);
                 }
@@ -222,10 +225,7 @@ impl Job<'_> {
             loops.fold(level, states, width, groups);
         }
         // The loops were calls that the compiler cannot see into, so their arithmetic is done.
-        if watches && !float_environment::has_rounded(0.0) {
-            loops.note_unrounded(states, width);
-        }
-        states
+        watches && !float_environment::has_rounded(0.0)
     }
 
     /// # Safety
@@ -266,6 +266,8 @@ impl Job<'_> {
             .then(|| unsafe { reading.run(start, stride, width, buffers) })
     }
 
+    /// Starts the states afresh, and adds `positions`.
+    ///
     /// # Safety
     ///
     /// As for [`Job::read`].
@@ -284,6 +286,11 @@ impl Job<'_> {
         // SAFETY: as the caller promises.
         let anchors = unsafe { self.anchors(start[0], width, &mut buffers) }.unwrap_or_default();
         let anchors = if groups > 1 { repeated.repeat(anchors, groups) } else { anchors };
+        // The first line of several groups may not reach them all.
+        let mut is_first = groups == 1;
+        if !is_first {
+            self.loops.start(states, groups * width);
+        }
         let mut add = |first: [usize; 2], count: usize, together: usize| {
             let inner = Axis { size: together * width, strides: [x_stride, y_stride] };
             let (tile, indices) = (
@@ -298,7 +305,15 @@ impl Job<'_> {
                     count,
                     0..inner.size,
                     &mut |piece| {
-                        self.loops.add_positions(reading.level, states, piece, anchors, indices);
+                        let is_first = std::mem::take(&mut is_first);
+                        self.loops.add_positions(
+                            reading.level,
+                            states,
+                            piece,
+                            anchors,
+                            indices,
+                            is_first,
+                        );
                     },
                 );
             }

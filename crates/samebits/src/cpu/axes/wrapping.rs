@@ -51,7 +51,8 @@ impl<W: Word, const PRODUCTS: bool> SliceFold for Wrapped<W, PRODUCTS> {
     unsafe fn finish(
         &self,
         level: Level,
-        states: &States,
+        states: &mut States,
+        _: bool,
         Outputs { address, stride, size, width, .. }: Outputs,
     ) {
         let ([totals, ..], wrapping) = (states.rows::<u64>(width), self.0);
