@@ -1,10 +1,12 @@
 //! Sorting on the CPU.
 
+mod counting;
 mod indices;
 mod network;
 mod quicksort;
 mod row;
 mod select;
+mod tiny;
 mod values;
 
 use bytemuck::Pod;
@@ -77,10 +79,15 @@ fn sort_row<W: Word + Pod>(
     room: &mut Room,
 ) -> Result<()> {
     match row.plan.sizes {
-        _ if selects => select::run(cpu, row),
-        [_, _, 0] => values::run(cpu, row, room),
-        _ => indices::run(cpu, row, room),
+        _ if selects => select::run(cpu, row)?,
+        _ if row.plan.len <= tiny::LEN => tiny::run(row),
+        [_, _, 0] if const { W::BITS <= 16 } && counting::is_worthwhile::<W>(row.plan.len) => {
+            counting::run(cpu, row)
+        }
+        [_, _, 0] => values::run(cpu, row, room)?,
+        _ => indices::run(cpu, row, room)?,
     }
+    Ok(())
 }
 
 /// # Safety

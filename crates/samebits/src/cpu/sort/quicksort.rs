@@ -1,5 +1,6 @@
 //! An unstable SIMD sort of unsigned integers.
 
+use std::hint::select_unpredictable;
 use std::sync::Mutex;
 
 use bytemuck::Pod;
@@ -65,8 +66,8 @@ fn partition<S: Simd, K: Key>(simd: S, keys: &mut [K], pivot: K) -> usize {
     assert!(len >= 2 * step);
     // The keys from `unread` to `unread_end` are yet to be read, and those outside `low..high` are placed.
     let (mut low, mut high, mut unread, mut unread_end) = (0, len, step, len - step);
-    // SAFETY: all accesses are inside `keys`. Setting both ends aside leaves two steps of free
-    // places between the two sides, and reading from the side with fewer leaves a step on each.
+    // SAFETY: all accesses are inside `keys`. Setting two steps aside leaves as many free places
+    // between the two sides, and reading from the side with fewer leaves a step on each.
     unsafe {
         macro_rules! load {
             ($first:expr) => {
@@ -76,73 +77,59 @@ fn partition<S: Simd, K: Key>(simd: S, keys: &mut [K], pivot: K) -> usize {
                 )
             };
         }
+        macro_rules! load_step {
+            ($first:expr) => {
+                [
+                    load!($first),
+                    load!($first + lanes),
+                    load!($first + 2 * lanes),
+                    load!($first + 3 * lanes),
+                ]
+            };
+        }
+        // Each side takes a whole vector, whose other lanes fall on free places.
         macro_rules! place {
-            ($vector:expr) => {{
-                let (vector, is_low) = ($vector, $vector.simd_lt(pivots));
-                let lows = is_low.to_bitmask().count_ones() as usize;
-                let ordered = vector
-                    .compress_merge(is_low, vector.compress(vector.simd_ge(pivots)).reverse());
-                ordered.store_slice(std::slice::from_raw_parts_mut(start.add(low), lanes));
-                ordered.store_slice(std::slice::from_raw_parts_mut(start.add(high - lanes), lanes));
-                (low, high) = (low + lows, high - (lanes - lows));
+            ($vector:expr, $is_low:expr, $is_high:expr, $count:expr) => {{
+                let lows = $is_low.to_bitmask().count_ones() as usize;
+                $vector.compress($is_high).reverse().store_slice(std::slice::from_raw_parts_mut(start.add(high - lanes), lanes));
+                $vector.compress($is_low).store_slice(std::slice::from_raw_parts_mut(start.add(low), lanes));
+                (low, high) = (low + lows, high + lows - $count);
             }};
+            ($($vector:ident)*) => {
+                $(place!($vector, $vector.simd_lt(pivots), $vector.simd_ge(pivots), lanes);)*
+            };
         }
-        let aside = [
-            load!(0),
-            load!(lanes),
-            load!(2 * lanes),
-            load!(3 * lanes),
-            load!(unread_end),
-            load!(unread_end + lanes),
-            load!(unread_end + 2 * lanes),
-            load!(unread_end + 3 * lanes),
-        ];
-        macro_rules! take {
-            ($count:expr) => {{
-                let from_low = unread - low <= high - unread_end;
-                let first = std::hint::select_unpredictable(from_low, unread, unread_end - $count);
-                (unread, unread_end) = (
-                    unread + $count * usize::from(from_low),
-                    unread_end - $count * usize::from(!from_low),
-                );
-                first
-            }};
-        }
+        // The choice of a side waits for the counts of the last step. So the step that is placed is
+        // one that was read earlier, whose counts wait for no load.
+        let (mut older, mut newer) = (load_step!(0), load_step!(unread_end));
         while unread_end - unread >= step {
-            let first = take!(step);
-            let [a, b, c, d] = [
-                load!(first),
-                load!(first + lanes),
-                load!(first + 2 * lanes),
-                load!(first + 3 * lanes),
-            ];
-            place!(a);
-            place!(b);
-            place!(c);
-            place!(d);
-        }
-        while unread_end - unread >= lanes {
-            let first = take!(lanes);
-            let vector = load!(first);
-            place!(vector);
+            let from_low = unread - low <= high - unread_end;
+            let first = select_unpredictable(from_low, unread, unread_end - step);
+            unread += step * usize::from(from_low);
+            unread_end -= step * usize::from(!from_low);
+            let [a, b, c, d] = older;
+            (older, newer) = (newer, load_step!(first));
+            place!(a b c d);
         }
 
         // Once these last few are read, all places between the sides are free.
-        let (rest, count) = (load!(unread), unread_end - unread);
-        let (exists, below) = ((1_u64 << count) - 1, rest.simd_lt(pivots).to_bitmask());
-        let [lows, highs] = [below & exists, !below & exists];
-        rest.compress(SimdMask::from_bitmask(simd, lows))
-            .store_slice(std::slice::from_raw_parts_mut(start.add(low), lanes));
-        rest.compress(SimdMask::from_bitmask(simd, highs))
-            .reverse()
-            .store_slice(std::slice::from_raw_parts_mut(start.add(high - lanes), lanes));
-        (low, high) = (low + lows.count_ones() as usize, high - highs.count_ones() as usize);
-        for vector in aside {
-            place!(vector);
+        let mut left = unread_end - unread;
+        for rest in load_step!(unread) {
+            let (count, below) = (left.min(lanes), rest.simd_lt(pivots).to_bitmask());
+            let exists = (1 << count) - 1;
+            let is_low = <K::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, below & exists);
+            place!(rest, is_low, SimdMask::from_bitmask(simd, !below & exists), count);
+            left -= count;
         }
+        let ([a, b, c, d], [e, f, g, last]) = (older, newer);
+        place!(a b c d e f g);
+        // The two sides now share one vector of places.
+        debug_assert_eq!(low + lanes, high);
+        let (is_low, highs) = (last.simd_lt(pivots), last.compress(last.simd_ge(pivots)).reverse());
+        last.compress_merge(is_low, highs)
+            .store_slice(std::slice::from_raw_parts_mut(start.add(low), lanes));
+        low + is_low.to_bitmask().count_ones() as usize
     }
-    debug_assert_eq!(low, high);
-    low
 }
 
 /// The median of some keys from all over `keys`.

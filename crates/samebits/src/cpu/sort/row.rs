@@ -7,7 +7,7 @@ use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use fearless_simd::dispatch;
 use samebits_core::{SortKey, Word};
 
-use crate::cpu::{Cpu, pieces};
+use crate::cpu::{Cpu, memory, pieces};
 use crate::sort::SortPlan;
 use crate::walk::advance;
 
@@ -86,6 +86,34 @@ impl<'a, W: Word> Row<'a, W> {
         )
     }
 
+    /// The least key in each column, if `elements` are laid out in lines of `COLUMNS`.
+    #[inline(always)]
+    pub fn least_keys<const COLUMNS: usize>(&self, elements: Range<usize>) -> [W; COLUMNS] {
+        assert!(elements.end <= self.plan.len);
+        let (key, first) = (self.plan.key, with_exposed_provenance::<W>(self.starts[0]));
+        let (mut least, mut line) = ([!W::ZERO; COLUMNS], elements.start);
+        with_stride(
+            self.plan.strides[0],
+            W::BYTES,
+            #[inline(always)]
+            |stride| {
+                for _ in 0..elements.len() / COLUMNS {
+                    for (column, least) in least.iter_mut().enumerate() {
+                        // SAFETY: the row has that element.
+                        let code =
+                            unsafe { first.byte_offset((line + column) as isize * stride).read() };
+                        *least = key.of(code).min(*least);
+                    }
+                    line += COLUMNS;
+                }
+            },
+        );
+        for (index, least) in (line..elements.end).zip(&mut least) {
+            *least = key.of(self.code(index)).min(*least);
+        }
+        least
+    }
+
     /// Fills `items` with what `make` makes of the key and the index of each element.
     #[inline]
     pub fn read<T: Send>(
@@ -94,13 +122,23 @@ impl<'a, W: Word> Row<'a, W> {
         items: &mut [T],
         make: impl Fn(W, usize) -> T + Sync + Copy,
     ) {
-        in_parts(cpu, items, |start, part| {
-            dispatch!(cpu.simd().level(), _ => {
-                let (key, make, start, slots) = (self.plan.key, make, start, part.as_mut_ptr());
-                // SAFETY: there is a slot for each element.
-                self.fold(start..start + part.len(), (), #[inline(always)] move |(), index, code| unsafe { slots.add(index - start).write(make(key.of(code), index)) });
-            })
-        });
+        in_parts(cpu, items, |start, part| self.read_part(cpu, start, part, make));
+    }
+
+    /// Likewise for the elements from `start` on, on this thread.
+    #[inline]
+    pub fn read_part<T>(
+        &self,
+        cpu: Cpu,
+        start: usize,
+        items: &mut [T],
+        make: impl Fn(W, usize) -> T + Copy,
+    ) {
+        dispatch!(cpu.simd().level(), _ => {
+            let (key, make, start, slots) = (self.plan.key, make, start, items.as_mut_ptr());
+            // SAFETY: there is a slot for each element.
+            self.fold(start..start + items.len(), (), #[inline(always)] move |(), index, code| unsafe { slots.add(index - start).write(make(key.of(code), index)) });
+        })
     }
 
     /// Writes `make(key, item)` for each of `items` to output number `output`.
@@ -181,6 +219,23 @@ impl<'a, W: Word> Row<'a, W> {
                 #[inline(always)]
                 move |_, item| index_of(item),
             ),
+        }
+    }
+
+    /// Writes element number `index` at `place` of each output.
+    #[inline(always)]
+    pub fn write_one(&mut self, place: usize, index: usize) {
+        let SortPlan { ref key, kept, sizes, strides, .. } = *self.plan;
+        assert!(place < kept);
+        let [_, value, own_index] = advance(self.starts, strides, place);
+        // SAFETY: each output that is wanted has that element.
+        unsafe {
+            if sizes[1] != 0 {
+                memory::store(value, W::BYTES, key.code(key.rank(self.code(index))).extend());
+            }
+            if sizes[2] != 0 {
+                memory::store(own_index, sizes[2], index as u64);
+            }
         }
     }
 
