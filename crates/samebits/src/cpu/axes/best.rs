@@ -179,33 +179,34 @@ impl<W: Word, const IRREGULAR: bool> SliceFold for BestIndex<W, IRREGULAR> {
             (states.rows_mut::<u64>(piece.lines.end), piece.indices);
         let (ranking, runs_backward) = (self.0.assuming(IRREGULAR), step.cast_signed() < 0);
         let is_long = piece.bytes.saturating_mul(piece.lines.len()) >= 64 * BLOCK_BYTES;
-        let (together, mut leaders) =
-            ((BATCH_BYTES / piece.bytes.max(1)).clamp(1, BATCH), [(W::ZERO, 0); BATCH]);
+        let together = (BATCH_BYTES / piece.bytes.max(1)).clamp(1, BATCH);
+        let mut leaders = [(W::ZERO, 0, &[][..]); BATCH];
         for batch in piece.lines.clone().step_by(together) {
-            let slices = batch..piece.lines.end.min(batch + together);
-            for (slice, leader) in slices.clone().zip(&mut leaders) {
-                let [bytes, _] = piece.items(slice);
-                *leader = (ranking.level::<W, W>(highest(ranking, block_at(bytes, 0))), 0);
+            let count = together.min(piece.lines.end - batch);
+            for (bytes, leader) in piece.firsts(batch, count).zip(&mut leaders) {
+                let block = block_at(bytes, 0);
+                *leader = (ranking.level::<W, W>(highest(ranking, block)), 0, block);
                 let mut next = BLOCK_BYTES;
                 while next < bytes.len() {
                     let ahead = bytes.as_ptr().wrapping_add(next + 2 * BLOCK_BYTES);
                     (0..BLOCK_BYTES / CACHE_LINE)
                         .filter(|_| is_long)
                         .for_each(|line| prefetch(ahead.wrapping_add(line * CACHE_LINE)));
-                    let rank = ranking.level::<W, W>(highest(ranking, block_at(bytes, next)));
+                    let block = block_at(bytes, next);
+                    let rank = ranking.level::<W, W>(highest(ranking, block));
                     if rank > leader.0 || (runs_backward && rank == leader.0) {
-                        *leader = (rank, next);
+                        *leader = (rank, next / W::BYTES, block);
                     }
                     next += BLOCK_BYTES;
                 }
             }
-            for (slice, &(best, start)) in slices.zip(&leaders) {
-                if best.extend() >= ranks[slice] {
-                    let block = block_at(piece.items(slice)[0], start);
-                    let place = start / W::BYTES + find(simd, ranking, block, best, runs_backward);
+            let states = ranks[batch..batch + count].iter_mut().zip(&mut indices[batch..]);
+            for ((rank, flipped_index), &(best, start, block)) in states.zip(&leaders) {
+                if best.extend() >= *rank {
+                    let place = start + find(simd, ranking, block, best, runs_backward);
                     let index = first.wrapping_add(step.wrapping_mul(place as u64));
-                    [ranks[slice], indices[slice]] =
-                        better([ranks[slice], indices[slice]], [best.extend(), !index]);
+                    [*rank, *flipped_index] =
+                        better([*rank, *flipped_index], [best.extend(), !index]);
                 }
             }
         }

@@ -120,6 +120,21 @@ impl<'a> Piece<'a> {
         lines
     }
 
+    /// The items of `count` lines from `first` on, in the first input.
+    #[inline(always)]
+    pub fn firsts(&self, first: usize, count: usize) -> impl Iterator<Item = &'a [u8]> {
+        assert!(self.lines.start <= first && first + count <= self.lines.end);
+        let (start, stride, bytes, skipped) =
+            (self.starts[0], self.strides[0], self.bytes, first - self.lines.start);
+        // SAFETY: as in `several`.
+        (skipped..skipped + count).map(
+            #[inline(always)]
+            move |line| unsafe {
+                memory::bytes(start.wrapping_add_signed(stride * line as isize), bytes)
+            },
+        )
+    }
+
     /// The bytes from one line to the next in the first input.
     #[inline(always)]
     pub fn stride(&self) -> isize {

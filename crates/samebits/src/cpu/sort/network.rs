@@ -20,30 +20,34 @@ macro_rules! unrolled {
     }};
 }
 
-/// Orders each pair of vectors whose numbers differ in the bits of `MASK`.
+/// Orders each vector with the one `distance` further on, if `is_low` holds for its number.
 #[inline(always)]
-fn between_rows<S: Simd, V: SimdInt<S>, const ROWS: usize, const MASK: usize>(
+fn between_rows<S: Simd, V: SimdInt<S>, const ROWS: usize>(
     rows: &mut [V; ROWS],
+    distance: usize,
+    is_low: impl Fn(usize) -> bool,
 ) {
-    unrolled!(low < ROWS => if low < low ^ MASK && low ^ MASK < ROWS {
-        let (low, high) = (low % ROWS, (low ^ MASK) % ROWS);
+    unrolled!(low < ROWS => if low + distance < ROWS && is_low(low) {
+        let (low, high) = (low % ROWS, (low + distance) % ROWS);
         (rows[low], rows[high]) = (rows[low].min(rows[high]), rows[low].max(rows[high]));
     });
 }
 
-/// Orders the keys of a column that is bitonic in each `SIZE` rows, but for its first comparison.
+/// Orders each pair of vectors whose numbers differ in the bit `BIT`.
 #[inline(always)]
-fn clean<S: Simd, V: SimdInt<S>, const ROWS: usize>(rows: &mut [V; ROWS], size: usize) {
-    if size > 16 {
-        between_rows::<S, V, ROWS, 8>(rows);
-    }
-    if size > 8 {
-        between_rows::<S, V, ROWS, 4>(rows);
-    }
-    if size > 4 {
-        between_rows::<S, V, ROWS, 2>(rows);
-    }
-    between_rows::<S, V, ROWS, 1>(rows);
+fn across<S: Simd, V: SimdInt<S>, const ROWS: usize, const BIT: usize>(rows: &mut [V; ROWS]) {
+    between_rows::<S, V, ROWS>(rows, BIT, |low| low & BIT == 0);
+}
+
+/// Merges the sorted runs of `RUN` keys of each column in pairs. Batcher's odd-even merge takes
+/// fewer comparisons than a bitonic one.
+#[inline(always)]
+fn merge_runs<S: Simd, V: SimdInt<S>, const ROWS: usize, const RUN: usize>(rows: &mut [V; ROWS]) {
+    across::<S, V, ROWS, RUN>(rows);
+    unrolled!(step < RUN.ilog2() as usize => {
+        let distance = RUN >> (step + 1);
+        between_rows::<S, V, ROWS>(rows, distance, |low| low & distance != 0 && low % (2 * RUN) + distance < 2 * RUN);
+    }; 0 1 2);
 }
 
 /// Sorts the first `ROWS` vectors of `keys`: 2, 4, 8 or 16.
@@ -61,31 +65,40 @@ pub fn sort<S: Simd, K: Key, const ROWS: usize>(simd: S, keys: &mut [K]) {
     );
     let ones = K::Vector::<S>::splat(simd, K::truncate(1));
     unrolled!(row < ROWS => rows[row % ROWS] ^= zero - (numbers & ones));
-    between_rows::<S, _, ROWS, 1>(&mut rows);
+    merge_runs::<S, _, ROWS, 1>(&mut rows);
     if ROWS >= 4 {
-        between_rows::<S, _, ROWS, 3>(&mut rows);
-        clean::<S, _, ROWS>(&mut rows, 4);
+        merge_runs::<S, _, ROWS, 2>(&mut rows);
     }
     if ROWS >= 8 {
-        between_rows::<S, _, ROWS, 7>(&mut rows);
-        clean::<S, _, ROWS>(&mut rows, 8);
+        merge_runs::<S, _, ROWS, 4>(&mut rows);
     }
     if ROWS >= 16 {
-        between_rows::<S, _, ROWS, 15>(&mut rows);
-        clean::<S, _, ROWS>(&mut rows, 16);
+        merge_runs::<S, _, ROWS, 8>(&mut rows);
     }
 
     for bit in 0..lanes.ilog2() {
         let change = zero - ((numbers ^ numbers >> 1) >> bit & ones);
         unrolled!(row < ROWS => rows[row % ROWS] ^= change);
-        for _ in 0..bit + 1 {
-            unrolled!(pair < ROWS / 2 => (rows[2 * pair % ROWS], rows[(2 * pair + 1) % ROWS]) = rows[2 * pair % ROWS].deinterleave(rows[(2 * pair + 1) % ROWS]));
-        }
-        for _ in 0..bit + 1 {
-            between_rows::<S, _, ROWS, 1>(&mut rows);
+        // Interleaving turns the bits of the lane's number and one of the row's in a circle, highest
+        // first. For the upper bits, going all the way round is shorter than turning back first.
+        let turns = if 2 * bit >= lanes.ilog2() {
+            lanes.ilog2() + 1
+        } else {
+            for _ in 0..bit + 1 {
+                unrolled!(pair < ROWS / 2 => (rows[2 * pair % ROWS], rows[(2 * pair + 1) % ROWS]) = rows[2 * pair % ROWS].deinterleave(rows[(2 * pair + 1) % ROWS]));
+            }
+            bit + 1
+        };
+        for turn in (0..turns).rev() {
+            if turn <= bit {
+                across::<S, _, ROWS, 1>(&mut rows);
+            }
             unrolled!(pair < ROWS / 2 => (rows[2 * pair % ROWS], rows[(2 * pair + 1) % ROWS]) = rows[2 * pair % ROWS].interleave(rows[(2 * pair + 1) % ROWS]));
         }
-        clean::<S, _, ROWS>(&mut rows, 2 * ROWS);
+        across::<S, _, ROWS, 8>(&mut rows);
+        across::<S, _, ROWS, 4>(&mut rows);
+        across::<S, _, ROWS, 2>(&mut rows);
+        across::<S, _, ROWS, 1>(&mut rows);
     }
 
     for _ in 0..ROWS.ilog2() {

@@ -149,7 +149,7 @@ fn pivot<K: Key>(keys: &[K]) -> K {
         )
     }
     let third = keys.len() / 3;
-    if keys.len() < 2048 {
+    if keys.len() < 1024 {
         of_nine(keys)
     } else {
         median(of_nine(&keys[..third * 2]), of_nine(&keys[third..]), of_nine(keys))
