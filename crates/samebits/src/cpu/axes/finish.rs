@@ -134,13 +134,25 @@ unsafe fn round_to<Out: Word>(
                 doubts += u64::from(!estimator.is_sure::<Out>(result));
             }
             if doubts > 0 {
-                outputs.doubts.extend(
-                    results
-                        .enumerate()
-                        .filter(|&(_, result)| !estimator.is_sure::<Out>(result))
-                        .map(|(slice, _)| slice),
-                );
+                // Only a loop that writes for every slice becomes a SIMD loop.
+                outputs.doubts.resize(upper.len(), 0);
+                for (mark, result) in outputs.doubts.iter_mut().zip(results) {
+                    *mark = usize::from(!estimator.is_sure::<Out>(result));
+                }
+                list_marked(outputs.doubts);
             }
         },
     );
+}
+
+/// Replaces marks of 0 and 1 with the places of the ones.
+#[inline(never)]
+fn list_marked(marks: &mut Vec<usize>) {
+    let (places, mut count) = (marks.as_mut_slice(), 0);
+    for place in 0..places.len() {
+        let mark = places[place];
+        places[count] = place;
+        count += mark;
+    }
+    marks.truncate(count);
 }

@@ -70,7 +70,7 @@ pub struct Outputs<'a> {
     pub stride: isize,
     pub size: usize,
     pub width: usize,
-    /// The slices whose results are left to be computed exactly.
+    /// The slices whose results are left to be computed exactly. It starts empty.
     pub doubts: &'a mut Vec<usize>,
 }
 

@@ -99,11 +99,13 @@ fn scan<W: Word>(
                 continue;
             }
             for column in set_bits(promising) {
-                for index in (first + column..end).step_by(COLUMNS) {
-                    let own = key.of(row.code(index));
-                    if beats(own, bound) {
-                        candidates.push((own, index));
-                    }
+                let (top, mut better) = (first + column, 0);
+                for line in 0..(end - first).saturating_sub(column).div_ceil(COLUMNS) {
+                    better |=
+                        u64::from(beats(key.of(row.code(top + line * COLUMNS)), bound)) << line;
+                }
+                for index in set_bits(better).map(|line| top + line * COLUMNS) {
+                    candidates.push((key.of(row.code(index)), index));
                 }
             }
             tighten(&mut bound, candidates, kept);
