@@ -39,6 +39,14 @@ impl SortKey {
         self.place(self.ranking.level::<W, W>(rank))
     }
 
+    /// The 8 bits of the key of `rank` that start at bit `shift`.
+    #[inline(always)]
+    pub fn byte<W: Word>(&self, rank: W, shift: u32) -> u32 {
+        let level = self.ranking.level::<W, W>(rank).extend();
+        self.place(if W::BITS == 64 { (level >> shift) as u32 } else { level as u32 >> shift })
+            & 0xFF
+    }
+
     /// Like [`SortKey::key`], but different NaNs stay apart, and it is its own inverse.
     #[inline(always)]
     pub fn place<W: Word>(&self, rank: W) -> W {

@@ -17,6 +17,7 @@ pub struct Totals<L> {
 
 impl Formula {
     /// The spans that the values and the products of its [`Totals`] need.
+    #[inline(always)]
     pub fn spans(&self) -> [Span; 2] {
         let values = Span::of_values(if self.has_initial {
             Encoding::Float(Format::F64)

@@ -23,22 +23,18 @@ pub fn reduce(value: u64, merge: Merge, threads: u32) -> Option<u64> {
 /// memory as [`reduce`] does, until the block's next barrier.
 #[inline(always)]
 pub fn sum_before<W: Word>(value: W, threads: u32) -> W {
-    let (of_warps, lane, mut sum) = (Shared::<W>::at(0), warp::lane(), value);
-    hardware::sync_warp();
-    for distance in [1, 2, 4, 8, 16] {
-        let source = lane.wrapping_sub(distance) % WARP;
-        let other = if W::BITS == 64 {
-            warp::from_lane(sum.extend(), source)
-        } else {
-            hardware::shuffle(sum.extend() as u32, source).into()
-        };
-        sum = sum.wrapping_add(if lane >= distance { W::truncate(other) } else { W::ZERO });
-    }
-    if lane == WARP - 1 {
+    let (of_warps, sum) = (Shared::<W>::at(0), warp::sum_up_to(value));
+    if warp::lane() == WARP - 1 {
         of_warps.set(warp::index(), sum);
     }
     hardware::sync_block();
-    (0..threads / WARP).fold(sum.wrapping_sub(value), |sum, other| {
+    if threads == WARP * WARP {
+        let of_warp = of_warps.get(warp::lane());
+        let earlier = warp::sum_up_to(of_warp).wrapping_sub(of_warp).extend();
+        return W::truncate(warp::from_lane(earlier, warp::index()))
+            .wrapping_add(sum.wrapping_sub(value));
+    }
+    (0..threads / WARP - 1).fold(sum.wrapping_sub(value), |sum, other| {
         sum.wrapping_add(if other < warp::index() { of_warps.get(other) } else { W::ZERO })
     })
 }

@@ -173,6 +173,12 @@ impl<W: Word> Shared<W> {
         Self { address: self.address + count * W::BYTES as u32, ..self }
     }
 
+    /// How many words of shared memory come before the array.
+    #[inline(always)]
+    pub fn number(self) -> u32 {
+        self.address / W::BYTES as u32
+    }
+
     #[inline(always)]
     pub fn get(self, index: u32) -> W {
         hardware::load_shared(self.skip(index).address)
@@ -187,5 +193,10 @@ impl<W: Word> Shared<W> {
     #[inline(always)]
     pub fn set(self, index: u32, value: W) {
         hardware::store_shared(self.skip(index).address, value);
+    }
+
+    #[inline(always)]
+    pub fn set_if(self, wanted: bool, index: u32, value: W) {
+        hardware::store_shared_if(wanted, self.skip(index).address, value);
     }
 }

@@ -1,5 +1,7 @@
 //! What the 32 threads of a warp do together. All of them must make each call.
 
+use samebits_core::Word;
+
 use super::hardware::{self, Merge, WARP};
 
 /// This thread's place in its warp.
@@ -40,4 +42,30 @@ pub fn exchange(value: u64, bit: u32) -> u64 {
 pub fn from_lane(value: u64, source: u32) -> u64 {
     let low = hardware::shuffle(value as u32, source);
     u64::from(hardware::shuffle((value >> 32) as u32, source)) << 32 | u64::from(low)
+}
+
+/// The least of the lanes' values, in every lane.
+#[inline(always)]
+pub(crate) fn least(value: u32) -> u32 {
+    if hardware::is_ampere() {
+        return hardware::least_in_warp(value);
+    }
+    (0..WARP.ilog2())
+        .fold(value, |least, bit| least.min(hardware::shuffle(least, lane() ^ 1 << bit)))
+}
+
+/// The sum of the values of this lane and those before it.
+#[inline(always)]
+pub fn sum_up_to<W: Word>(mut sum: W) -> W {
+    hardware::sync_warp();
+    for distance in [1, 2, 4, 8, 16] {
+        let source = lane().wrapping_sub(distance) % WARP;
+        let other = if W::BITS == 64 {
+            from_lane(sum.extend(), source)
+        } else {
+            hardware::shuffle(sum.extend() as u32, source).into()
+        };
+        sum = sum.wrapping_add(if lane() >= distance { W::truncate(other) } else { W::ZERO });
+    }
+    sum
 }

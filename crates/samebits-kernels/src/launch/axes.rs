@@ -347,16 +347,18 @@ pub struct Exact {
     pub to_records: bool,
     /// The place of the mark in an output.
     pub mark_offset: u32,
-    /// The threads that work, and how many of them share a slice. Both are powers of two.
+    /// The threads that work, and the most slices that they share out. Both are powers of two.
     pub workers: u32,
     /// See `workers`.
-    pub team: u32,
+    pub teams: u32,
     /// The blocks for each range. If there are several, a range is one result and a team all workers.
     pub splits: u32,
     /// The workspace in which doubts were noted.
     pub workspace: u64,
     /// How they were.
     pub doubts: Doubts,
+    /// For [`EXACT_SUM`]: the bytes from one position to the next.
+    pub stride: i64,
     /// The slices, with one element at each position.
     pub slices: Slices,
     /// Their other axes.
@@ -381,6 +383,12 @@ impl Exact {
     }
 }
 
+const EXACT_BLOCK: Block = Block { threads: 32, loads: 1, shared_bytes: 0 };
 /// Computes the results that an estimate left in doubt, in integers, and clears the notes of them.
-pub const EXACT: Kernel<Exact> =
-    kernel!("exact", Exact, Block { threads: 32, loads: 1, shared_bytes: 0 }, body::exact, fast);
+pub const EXACT: Kernel<Exact> = kernel!("exact", Exact, EXACT_BLOCK, body::exact::<0>, fast);
+/// Likewise and quicker, for sums and means of aligned `f32` and `f64` along one axis, with neither
+/// repeats nor an initial value.
+pub const EXACT_SUM: [Kernel<Exact>; 2] = [
+    kernel!("exact_sum_32", Exact, EXACT_BLOCK, body::exact::<32>, fast),
+    kernel!("exact_sum_64", Exact, EXACT_BLOCK, body::exact::<64>, fast),
+];

@@ -50,6 +50,11 @@ impl<P> Kernel<P> {
     pub const fn with_shared_bytes(&self, shared_bytes: u32) -> Self {
         Self { block: Block { shared_bytes, ..self.block }, ..*self }
     }
+
+    /// The same kernel, for one whose parameter gives the threads in a block.
+    pub const fn with_threads(&self, threads: u32) -> Self {
+        Self { block: Block { threads, ..self.block }, ..*self }
+    }
 }
 
 /// Declares a [`Kernel`] and, when compiling for the GPU, its entry point. That needs the features

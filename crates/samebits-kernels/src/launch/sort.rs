@@ -26,8 +26,7 @@ pub struct Rows {
     pub starts: Slices,
 }
 
-/// Which elements of a row a [`Network`] sorts. Lists hold 64-bit indices, row after row, with all
-/// bits set for none.
+/// Which elements of a row a [`Selection`] chooses among. They come in the order of their indices.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Candidates {
@@ -35,42 +34,139 @@ pub enum Candidates {
     All,
     /// Those in the list.
     Listed,
-    /// One of each whole group, whose place in that the list holds.
+    /// One of each whole group, whose place in that the list's indices hold.
     OfEachGroup,
     /// The groups of those in the list, and what is left after the last whole group.
     GroupsOfListed,
 }
 
-/// The parameter of a sorting network. A row's candidates are cut into chunks, and the first of
-/// each are put in order.
+/// Some elements of each row, row after row.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct List {
+    /// The address of their 64-bit indices.
+    pub indices: u64,
+    /// The address of their keys, which have 32 bits or 64.
+    pub keys: u64,
+}
+
+/// The parameter of a selection. A row's candidates are cut into tiles, and a block lists the
+/// `rows.kept` of each that a sort would put first, or all of a shorter one. They keep their order.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Selection {
+    /// The arrays.
+    pub rows: Rows,
+    /// What is chosen among.
+    pub candidates: Candidates,
+    /// log2 of the elements in a group.
+    pub group_bits: u32,
+    /// The tiles in a row.
+    pub tiles: u32,
+    /// The candidates in a row, and their list.
+    pub count: u64,
+    /// See `count`.
+    pub list: List,
+    /// The winners in a row, and their list. Without one, the only tile writes the outputs.
+    pub winner_count: u64,
+    /// See `winner_count`.
+    pub winners: List,
+    /// The other axes of the rows.
+    pub fast: FastAxes,
+}
+
+impl Selection {
+    /// The most elements that may be kept of a row. Each round must drop half its candidates.
+    pub const MAX_KEPT: u32 = 2048;
+    /// The most that a selection can put in order itself.
+    pub const MAX_SORTED: u32 = 128;
+    pub(crate) const THREADS: u32 = 1024;
+    /// What shared memory holds after the room for a block's scan.
+    pub(crate) const CHOICE: u32 = 4 * 32;
+    pub(crate) const COUNTERS: u32 = Self::CHOICE + 16;
+    pub(crate) const WINNERS: u32 = Self::COUNTERS + 2 * 4 * DIGITS;
+    pub(crate) const KEYS: u32 = Self::WINNERS + 4 * Self::MAX_KEPT;
+    const KEY_BYTES: u32 = 32 << 10;
+
+    /// The candidates in a tile, for elements of `size` bytes.
+    #[inline(always)]
+    pub const fn tile(size: usize) -> u64 {
+        Self::KEY_BYTES as u64 / if size == 8 { 8 } else { 4 }
+    }
+}
+
+const SELECT_BLOCK: Block = Block {
+    threads: Selection::THREADS,
+    loads: 1,
+    shared_bytes: Selection::KEYS + Selection::KEY_BYTES,
+};
+
+/// Selects among elements of up to 32 bits, and of 64.
+pub const SELECT: [Kernel<Selection>; 2] = [
+    kernel!("select_32", Selection, SELECT_BLOCK, body::select::<u32>, fast),
+    kernel!("select_64", Selection, SELECT_BLOCK, body::select::<u64>, fast),
+];
+
+/// The parameter of [`TOURNAMENT`].
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Tournament {
+    /// The arrays.
+    pub rows: Rows,
+    /// The other axes of the rows.
+    pub fast: FastAxes,
+}
+
+impl Tournament {
+    /// The rows in a block.
+    pub const ROWS: u32 = 4;
+    /// A warp loads this many elements at once.
+    pub const BATCH: u64 = 128;
+    /// The longest row.
+    pub const MAX_LEN: u64 = 32 * 32;
+    /// The most elements that are kept of one.
+    pub const MAX_KEPT: u64 = 32;
+
+    /// The shared memory that each row of `len` needs.
+    #[inline(always)]
+    pub const fn row_bytes(len: u64) -> u32 {
+        4 * len.next_multiple_of(Self::BATCH) as u32
+    }
+}
+
+const TOURNAMENT_BLOCK: Block = Block {
+    threads: 32 * Tournament::ROWS,
+    loads: 1,
+    shared_bytes: Tournament::ROWS * Tournament::row_bytes(Tournament::MAX_LEN),
+};
+
+/// Writes the first few of short rows of elements of up to 32 bits.
+pub const TOURNAMENT: Kernel<Tournament> =
+    kernel!("tournament", Tournament, TOURNAMENT_BLOCK, body::tournament, fast);
+
+/// The parameter of a sorting network.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Network {
     /// The arrays.
     pub rows: Rows,
-    /// What is sorted.
-    pub candidates: Candidates,
-    /// How many of those each row has.
+    /// The candidates in each row.
     pub count: u64,
-    /// The list of candidates.
+    /// The address of their 64-bit indices, row after row, or 0 if they are all elements.
     pub list: u64,
-    /// log2 of the elements in a group.
-    pub group_bits: u32,
-    /// log2 of the candidates in a chunk, from [`NETWORK_ITEMS`] to [`NETWORK_TILE`].
-    pub chunk_bits: u32,
-    /// The chunks in a row.
-    pub chunks: u64,
-    /// log2 of the first of each chunk that are put in order: at least [`NETWORK_ITEMS`] and `rows.kept`.
+    /// The threads in a block, which holds one or more whole rows.
+    pub threads: u32,
+    /// log2 of the places for a row's candidates, from [`NETWORK_ITEMS`] to [`NETWORK_TILE`].
+    pub row_bits: u32,
+    /// log2 of the first of those that are put in order: at least [`NETWORK_ITEMS`] and `rows.kept`.
     pub sorted_bits: u32,
-    /// The list that gets `rows.kept` indices from each chunk, or 0 to write the outputs.
-    pub winners: u64,
     /// The other axes of the rows.
     pub fast: FastAxes,
 }
 
 /// The candidates in a thread of a network.
 pub const NETWORK_ITEMS: usize = 8;
-/// Those in a block.
+/// Those in the largest block.
 pub const NETWORK_TILE: u64 = NETWORK_BLOCK.threads as u64 * NETWORK_ITEMS as u64;
 /// Each item of the threads has a row of shared memory, with a gap that staggers the banks.
 pub(crate) const NETWORK_ROW: u32 = 512 + 2;
@@ -91,8 +187,8 @@ pub const MAX_PARTS: u32 = 4 * DIGITS;
 /// Up to this many blocks of a row add up each other's counts, without [`SCAN_COUNTS`].
 pub const FEW_PARTS: u32 = 8;
 
-/// Ranks and indices between two passes, row after row. Indices have 32 bits, and in rows that need
-/// more, the upper halves of all follow the lower.
+/// Ranks and indices between two passes, row after row. Indices are in 32-bit words: in rows that
+/// need two, the upper words of all follow the lower.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Buffers {
@@ -102,7 +198,16 @@ pub struct Buffers {
     pub indices: u64,
 }
 
-/// The parameter of one pass of a radix sort. Each block takes one *part* of a row.
+impl Buffers {
+    /// Whether each rank of `size` bytes makes a 64-bit pair with the lower word of its index. The
+    /// cache is slow to write part of a sector, and that halves the runs that end in one.
+    #[inline(always)]
+    pub const fn are_paired(size: usize, index_words: u32) -> bool {
+        size < 8 && index_words > 0
+    }
+}
+
+/// The parameter of one pass of a radix sort. A row is cut into *parts*, and those into tiles.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Pass {
@@ -116,12 +221,16 @@ pub struct Pass {
     pub index_words: u32,
     /// The lowest bit of the digit.
     pub shift: u32,
-    /// The parts of a row.
+    /// The tiles in a row.
+    pub tiles: u32,
+    /// The parts in a row.
     pub parts: u32,
-    /// The elements in each but the last: whole tiles, and fewer than 2^32.
-    pub part_len: u64,
-    /// For each row and digit, a 64-bit count for each part, and room for their total.
-    pub counts: u64,
+    /// The tiles in each part but the last. They hold fewer than 2^32 elements.
+    pub part_tiles: u32,
+    /// For each row: a 64-bit count of each digit in each part, and room for their totals.
+    pub part_counts: u64,
+    /// For each tile: a 32-bit count of each digit in the earlier tiles of its part.
+    pub tile_counts: u64,
     /// For the pass that moves NaNs alone: a `u32` that is zero if there are none.
     pub has_nan: u64,
     /// The other axes of the rows.
@@ -130,9 +239,10 @@ pub struct Pass {
 
 /// The two kernels of a pass. [`SCAN_COUNTS`] goes between them.
 pub struct Radix {
-    /// Counts the digits of each part.
+    /// A block for each part counts its digits.
     pub count: Kernel<Pass>,
-    /// Moves each element to its place.
+    /// A block for each tile moves its elements to their places. A [`NAN_PASS`] has one row, and
+    /// takes fewer blocks too, as it mostly has nothing to do.
     pub scatter: Kernel<Pass>,
 }
 
@@ -141,39 +251,37 @@ pub(crate) const SCAN_BYTES: u32 = 64;
 pub(crate) const COUNTER_BYTES: u32 = 4 * DIGITS * (DIGITS / 32);
 
 /// A block for elements of `size` bytes: each warp's counters, each digit's place, and a tile of
-/// ranks and of indices.
-pub(crate) const fn scatter_block(size: usize) -> Block {
-    let (loads, staged) = if size == 8 { (12, 12) } else { (16, 8) };
-    Block {
-        threads: DIGITS,
-        loads,
-        shared_bytes: SCAN_BYTES + COUNTER_BYTES + 8 * DIGITS + staged * loads * DIGITS,
-    }
+/// ranks and, if they are wanted, of indices.
+pub const fn scatter_block(size: usize, with_indices: bool) -> Block {
+    let (loads, rank_bytes) = if size == 8 { (12, 8) } else { (16, 4) };
+    let staged = (rank_bytes + 4 * with_indices as u32) * loads * DIGITS;
+    Block { threads: DIGITS, loads, shared_bytes: SCAN_BYTES + COUNTER_BYTES + 8 * DIGITS + staged }
 }
 
 const COUNT_BLOCK: Block =
-    Block { threads: DIGITS, loads: 16, shared_bytes: SCAN_BYTES + COUNTER_BYTES };
+    Block { threads: DIGITS, loads: 1, shared_bytes: SCAN_BYTES + 4 * DIGITS };
 const SCAN_BLOCK: Block = Block { threads: DIGITS, loads: 1, shared_bytes: SCAN_BYTES };
 
 macro_rules! radix {
-    ($name:literal, $word:ty, $nan:literal) => {
+    ($name:literal, $word:ty, $nan:literal) => {{
+        const BLOCK: Block = scatter_block(size_of::<$word>(), false);
         Radix {
             count: kernel!(
                 concat!("count_", $name),
                 Pass,
                 COUNT_BLOCK,
-                body::count::<$word, $nan>,
+                body::count::<$word, $nan, { BLOCK.loads as usize }>,
                 fast
             ),
             scatter: kernel!(
                 concat!("scatter_", $name),
                 Pass,
-                scatter_block(size_of::<$word>()),
-                body::scatter::<$word, $nan, { scatter_block(size_of::<$word>()).loads as usize }>,
+                BLOCK,
+                body::scatter::<$word, $nan, { BLOCK.loads as usize }>,
                 fast
             ),
         }
-    };
+    }};
 }
 
 /// A pass over elements of 1, 2, 4 and 8 bytes.

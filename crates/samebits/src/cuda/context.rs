@@ -11,6 +11,7 @@ use samebits_kernels::launch::{Block, Kernel};
 
 use super::PtxTarget;
 use super::driver::{answer, beside_capture, require_gpu};
+use super::pool::Pool;
 use super::workspaces::Workspaces;
 use crate::{Error, Result};
 
@@ -29,6 +30,7 @@ pub(super) struct Context {
     capability: u32,
     pub multiprocessors: u32,
     functions: Mutex<HashMap<(PtxTarget, &'static str), Function>>,
+    pub pool: Pool,
     pub workspaces: Workspaces,
     replay_report: OnceLock<&'static AtomicU32>,
 }
@@ -75,6 +77,7 @@ impl Context {
                 + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             functions: Mutex::default(),
+            pool: beside_capture(|| Pool::new(ordinal))?,
             workspaces: Workspaces::default(),
             replay_report: OnceLock::new(),
         };

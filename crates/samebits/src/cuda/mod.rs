@@ -7,6 +7,7 @@ mod driver;
 mod event;
 mod gpu;
 mod operations;
+mod pool;
 mod ptx;
 mod queue;
 mod workspaces;

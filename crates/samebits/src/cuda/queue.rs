@@ -19,7 +19,7 @@ use crate::{DType, Error, Place, Result};
 /// the stream before it is dropped has run. While the stream is `capturing` a graph, that holds
 /// for every replay.
 pub unsafe trait Allocator: Sync {
-    /// Memory for `bytes` bytes, or `None` to leave this request to the driver.
+    /// Memory for `bytes` bytes, or `None` to leave this request to samebits' own pool.
     fn allocate(&self, bytes: usize, capturing: bool) -> Result<Option<Scratch>>;
 }
 
@@ -68,7 +68,7 @@ impl<'a> Queue<'a> {
         })
     }
 
-    /// Takes scratch memory from `allocator` instead of the driver's stream-ordered pool.
+    /// Takes scratch memory from `allocator` instead of samebits' own pool.
     pub fn with_allocator<'b>(self, allocator: &'b dyn Allocator) -> Queue<'b> {
         Queue {
             handle: self.handle,
@@ -84,12 +84,12 @@ impl<'a> Queue<'a> {
         Place::Cuda { ordinal: self.ordinal, stream: self.stream as usize }
     }
 
-    /// Memory from the driver's pool, for use in this stream's order.
+    /// Memory from samebits' own pool, for use in this stream's order.
     pub fn allocate(&self, bytes: usize) -> Result<Allocation> {
         let _entered = self.enter()?;
         let address = beside_capture(|| {
             // SAFETY: the stream is alive.
-            unsafe { result::malloc_async(self.stream, bytes.max(1)) }
+            unsafe { self.context.pool.allocate(bytes.max(1), self.stream) }
                 .map_err(|error| self.allocation_error(error, bytes))
         })?;
         let queue = Queue {

@@ -12,6 +12,7 @@ on_every_backend!(
     lengths_around_each_switch,
     long_rows,
     long_vectors_of_narrow_types,
+    the_first_of_short_rows,
     the_first_of_long_rows,
     the_output_may_be_the_input,
     bad_requests_write_nothing,
@@ -212,7 +213,7 @@ fn any_shape_axis_and_strides(backend: &Backend) {
 fn lengths_around_each_switch(backend: &Backend) {
     let random = &mut Random(52);
     for len in
-        (0..=13).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1, 3 << power >> 1])
+        (0..=14).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1, 3 << power >> 1])
     {
         for _ in 0..if backend.is_slow() { 2 } else { 10 } {
             let shape = [random.pick(&[1, 2, 3, 40]).min(1 + 10_000 / (len + 1)), len];
@@ -266,12 +267,29 @@ fn long_vectors_of_narrow_types(backend: &Backend) {
     }
 }
 
+/// Some rows have few keys but the very last, which a tournament must tell from those it has taken.
+fn the_first_of_short_rows(backend: &Backend) {
+    let random = &mut Random(57);
+    for len in [63, 64, 65, 127, 128, 129, 256, 511, 512, 1000, 1024, 1025] {
+        for k in [1, 3, len / 16, len / 16 + 1, 32, 33] {
+            let (dtype, descending) = (random.pick(&DISTINCT), random.below(2) == 0);
+            let case = Case { call: Call::Top(k), axis: 1, descending };
+            case.check_contiguous(backend, dtype, &[5, len], random);
+
+            let mut codes = vec![if descending { 0 } else { u32::MAX.into() }; len];
+            (0..k / 2).for_each(|_| codes[random.below(2 * k).min(len - 1)] = random.bits() >> 32);
+            let x = Placed::contiguous(DType::U32, &[1, len]);
+            case.check(backend, &x, &codes, Placed::contiguous);
+        }
+    }
+}
+
 fn the_first_of_long_rows(backend: &Backend) {
     let random = &mut Random(55);
     for dtype in DISTINCT.into_iter().step_by(if backend.is_slow() { 3 } else { 1 }) {
         let (shape, k) = (
-            random.pick(&[[1, 530_003], [4, 131_072], [60, 9001]]),
-            random.pick(&[1, 8, 50, 141, 1024, 2048, 2049]),
+            random.pick(&[[1, 530_003], [4, 131_072], [60, 9001], [3, 16_400]]),
+            random.pick(&[1, 8, 50, 128, 129, 1024, 2048, 2049]),
         );
         Case { call: Call::Top(k), axis: 1, descending: random.below(2) == 0 }
             .check_contiguous(backend, dtype, &shape, random);

@@ -47,6 +47,13 @@ pub fn block_count() -> u32 {
     compute!("mov.u32 {}, %nctaid.x;", reg32 u32)
 }
 
+/// Has the driver's compiler fit each thread into `REGISTERS`, so that more run at once. A kernel
+/// may call this once. `cargo xtask kernels` moves the directive to the kernel's header.
+#[inline(always)]
+pub fn limit_registers<const REGISTERS: u32>() {
+    effect!(".maxnreg {}", const REGISTERS);
+}
+
 /// Waits for the block's other threads, and sees what they wrote.
 #[inline(always)]
 pub fn sync_block() {
@@ -78,18 +85,29 @@ pub fn ballot(vote: bool) -> u32 {
     result
 }
 
-/// One bit for each lane whose `byte` is this one's. The whole warp must call this.
+/// One bit for each lane whose low `byte` is this one's. The whole warp must call this.
 #[inline(always)]
 pub fn peers(byte: u32) -> u32 {
     // `match.any` takes a step for each distinct value, which is slower than eight votes.
-    (0..8).fold(u32::MAX, |peers, bit| {
-        let agreeing: u32;
+    let agreeing = |bit: u32| {
+        let lanes: u32;
         effect!(
-            "{{ .reg .pred p; setp.ne.u32 p, {1}, 0; vote.sync.ballot.b32 {0}, p, -1; @!p not.b32 {0}, {0}; }}",
-            out(reg32) agreeing, in(reg32) byte & 1 << bit
+            "{{ .reg .pred p; and.b32 {0}, {1}, {2}; setp.ne.u32 p, {0}, 0; vote.sync.ballot.b32 {0}, p, -1; @!p not.b32 {0}, {0}; }}",
+            out(reg32) lanes, in(reg32) byte, in(reg32) 1_u32 << bit
         );
-        peers & agreeing
-    })
+        lanes
+    };
+    let all = |a: u32, b: u32, c: u32| compute!("lop3.b32 {}, {}, {}, {}, 0x80;", reg32 u32, reg32 a, reg32 b, reg32 c);
+    let low = all(all(agreeing(0), agreeing(1), agreeing(2)), agreeing(3), agreeing(4));
+    all(low, agreeing(5), agreeing(6)) & agreeing(7)
+}
+
+/// The least of the lanes' values. The whole warp must call this, and only from sm_80 on.
+#[inline(always)]
+pub fn least_in_warp(value: u32) -> u32 {
+    let result;
+    effect!("redux.sync.min.u32 {}, {}, -1;", out(reg32) result, in(reg32) value);
+    result
 }
 
 /// Adds 1 to a 32-bit word of shared memory, atomically.
@@ -128,6 +146,24 @@ pub fn store_shared<W: Word>(address: u32, value: W) {
     }
 }
 
+/// Like [`store_shared`] if that is `wanted`, with no branch that could split the warp.
+#[inline(always)]
+pub fn store_shared_if<W: Word>(wanted: bool, address: u32, value: W) {
+    macro_rules! store {
+        ($type:literal, $class:ident $value:expr) => {
+            effect!(
+                concat!("{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p st.shared.", $type, " [{}], {}; }}"),
+                in(reg32) u32::from(wanted), in(reg32) address, in($class) $value
+            )
+        };
+    }
+    if W::BITS == 32 {
+        store!("u32", reg32 value.extend() as u32);
+    } else {
+        store!("u64", reg64 value.extend());
+    }
+}
+
 /// Reads an aligned word of global memory.
 #[inline(always)]
 pub fn load<W: Word>(address: u64) -> W {
@@ -142,6 +178,19 @@ pub fn load<W: Word>(address: u64) -> W {
         16 => effect!("ld.global.u16 {}, [{}];", out(reg32) value, in(reg64) address),
         _ => effect!("ld.global.u32 {}, [{}];", out(reg32) value, in(reg64) address),
     }
+    W::truncate(value.into())
+}
+
+/// Reads an aligned word of 32 or 64 bits that other blocks may be writing.
+#[inline(always)]
+pub fn peek<W: Word>(address: u64) -> W {
+    if W::BITS == 64 {
+        let value;
+        effect!("ld.relaxed.gpu.global.u64 {}, [{}];", out(reg64) value, in(reg64) address);
+        return W::truncate(value);
+    }
+    let value: u32;
+    effect!("ld.relaxed.gpu.global.u32 {}, [{}];", out(reg32) value, in(reg64) address);
     W::truncate(value.into())
 }
 

@@ -17,6 +17,8 @@ pub fn block_count() -> u32 {
     current().block.count
 }
 
+pub fn limit_registers<const REGISTERS: u32>() {}
+
 pub fn sync_block() {
     current().wait(Wait::Block);
 }
@@ -38,7 +40,12 @@ pub fn peers(byte: u32) -> u32 {
         .exchange(byte)
         .iter()
         .rev()
-        .fold(0, |peers, other| peers << 1 | u32::from(other.get() == byte))
+        .fold(0, |peers, other| peers << 1 | u32::from(other.get() as u8 == byte as u8))
+}
+
+pub fn least_in_warp(value: u32) -> u32 {
+    assert!(is_ampere(), "sm_75 has no such instruction");
+    current().exchange(value).iter().fold(value, |least, other| least.min(other.get()))
 }
 
 pub fn count_shared(address: u32) {
@@ -57,8 +64,19 @@ pub fn store_shared<W: Word>(address: u32, value: W) {
     current().block.shared::<W>(address).set(value);
 }
 
+pub fn store_shared_if<W: Word>(wanted: bool, address: u32, value: W) {
+    if wanted {
+        store_shared(address, value);
+    }
+}
+
 pub fn load<W: Word>(address: u64) -> W {
     current().block.memory.read(address)
+}
+
+pub fn peek<W: Word>(address: u64) -> W {
+    current().wait(Wait::Turn);
+    load(address)
 }
 
 pub fn store<W: Word>(address: u64, value: W) {

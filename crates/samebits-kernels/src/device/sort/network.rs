@@ -1,24 +1,22 @@
 //! A bitonic network over a block's registers.
 //!
 //! An item is a key above an index, so no two are equal, and the sort is stable. To keep only the
-//! first of a chunk, two sorted runs are merged into the better half of both, and no further.
+//! first of a row, two sorted runs are merged into the better half of both, and no further.
 
-use samebits_core::{SortKey, Word};
+use samebits_core::Word;
 
-use super::element;
+use super::{load_keys, store_sorted};
 use crate::device::hardware::{self, WARP};
-use crate::device::memory::{Packet, Shared};
+use crate::device::memory::{Shared, load_or_zero};
 use crate::device::warp;
 use crate::launch::axes::FastAxes;
-use crate::launch::sort::{
-    Candidates, NETWORK_BLOCK, NETWORK_ITEMS as ITEMS, NETWORK_ROW, NETWORK_TILE, Network,
-};
-
-/// The index of no element. Its item is the last of all.
-const NONE: u64 = u64::MAX;
+use crate::launch::sort::{NETWORK_ITEMS as ITEMS, NETWORK_ROW, Network};
 
 pub trait Item: Copy + Ord {
+    type Key: Word;
     const WORDS: usize;
+    /// That of no element.
+    const LAST: Self;
 
     fn new(key: u64, index: u64) -> Self;
     /// The lower word has the index.
@@ -28,7 +26,9 @@ pub trait Item: Copy + Ord {
 }
 
 impl Item for u64 {
+    type Key = u32;
     const WORDS: usize = 1;
+    const LAST: Self = Self::MAX;
 
     #[inline(always)]
     fn new(key: u64, index: u64) -> Self {
@@ -47,12 +47,14 @@ impl Item for u64 {
 
     #[inline(always)]
     fn index(word: u64) -> u64 {
-        if word as u32 == u32::MAX { NONE } else { (word as u32).into() }
+        (word as u32).into()
     }
 }
 
 impl Item for u128 {
+    type Key = u64;
     const WORDS: usize = 2;
+    const LAST: Self = Self::MAX;
 
     #[inline(always)]
     fn new(key: u64, index: u64) -> Self {
@@ -133,9 +135,9 @@ fn between_threads<T: Item, const MIRRORED: bool>(items: &mut [T; ITEMS], mask: 
     });
 }
 
-/// Puts the first 2^`sorted_bits` of each 2^`chunk_bits` items in order.
+/// Puts the first 2^`sorted_bits` of each 2^`row_bits` items in order.
 #[inline(always)]
-fn sort<T: Item>(items: &mut [T; ITEMS], chunk_bits: u32, sorted_bits: u32) {
+fn sort<T: Item>(items: &mut [T; ITEMS], row_bits: u32, sorted_bits: u32) {
     within_thread::<T, 1>(items);
     within_thread::<T, 3>(items);
     within_thread::<T, 1>(items);
@@ -144,10 +146,10 @@ fn sort<T: Item>(items: &mut [T; ITEMS], chunk_bits: u32, sorted_bits: u32) {
     within_thread::<T, 1>(items);
 
     hardware::sync_warp();
-    let [chunk_threads, sorted_threads] =
-        [chunk_bits, sorted_bits].map(|bits| (1 << bits) / ITEMS as u32);
+    let [row_threads, sorted_threads] =
+        [row_bits, sorted_bits].map(|bits| (1 << bits) / ITEMS as u32);
     let mut distance = 1;
-    while distance < chunk_threads {
+    while distance < row_threads {
         let run = distance.min(sorted_threads);
         between_threads::<T, true>(items, distance | (run - 1));
         let mut step = run / 2;
@@ -163,98 +165,40 @@ fn sort<T: Item>(items: &mut [T; ITEMS], chunk_bits: u32, sorted_bits: u32) {
     }
 }
 
-/// The index of candidate number `number` of `row`.
-#[inline(always)]
-fn candidate(parameter: &Network, row: u64, number: u64) -> u64 {
-    let &Network { candidates, count, list, group_bits, ref rows, .. } = parameter;
-    let listed =
-        |wanted: bool, place: u64| Packet::load_if(wanted, list + 8 * place, 8).lane::<u64>(0);
-    let (exists, in_group) = (number < count, (1 << group_bits) - 1);
-    let index = match candidates {
-        Candidates::All => number,
-        Candidates::Listed => listed(exists, row * count + number),
-        Candidates::OfEachGroup => {
-            (number << group_bits).wrapping_add(listed(exists, row * count + number))
-        }
-        Candidates::GroupsOfListed => {
-            let (group, is_listed) = (number >> group_bits, number >> group_bits < rows.kept);
-            let member = listed(is_listed, row * rows.kept + group);
-            (if is_listed { member } else { rows.len } & !in_group) | (number & in_group)
-        }
-    };
-    if exists && index < rows.len { index } else { NONE }
-}
-
-#[inline(always)]
-fn load_items<T: Item, W: Word>(
-    key: &SortKey,
-    start: u64,
-    stride: i64,
-    indices: [u64; ITEMS],
-) -> [T; ITEMS] {
-    let codes = indices.map(|index| {
-        Packet::load_if(index != NONE, element(start, stride, index), W::BYTES).lane::<W>(0)
-    });
-    core::array::from_fn(|item| {
-        T::new(
-            if indices[item] == NONE { NONE } else { key.of(codes[item]).extend() },
-            indices[item],
-        )
-    })
-}
-
 #[inline(always)]
 pub fn network<T: Item>(parameter: &Network, fast: &FastAxes) {
-    let &Network { ref rows, chunk_bits, chunks, sorted_bits, winners, .. } = parameter;
-    let (thread, size) = (hardware::thread_index(), rows.sizes[0] as usize);
-    let (team_bits, first_chunk) = (
-        chunk_bits - ITEMS.ilog2(),
-        (u64::from(hardware::block_index()) * NETWORK_TILE) >> chunk_bits,
-    );
-    let all_chunks = rows.starts.count * chunks;
-
-    let own_chunk = (first_chunk + u64::from(thread >> team_bits)).min(all_chunks - 1);
-    let (row, chunk) =
-        if chunks == 1 { (own_chunk, 0) } else { (own_chunk / chunks, own_chunk % chunks) };
-    // Which of its chunk's candidates a thread starts with does not matter, so neighbours load neighbours.
-    let first = chunk << chunk_bits | u64::from(thread & ((1 << team_bits) - 1));
-    let indices = core::array::from_fn(|item| {
-        candidate(parameter, row, first + ((item as u64) << team_bits))
-    });
-    let (start, stride) = (rows.starts.slice(fast, row)[0], rows.strides[0]);
-    let mut items: [T; ITEMS] = match size {
-        1 => load_items::<T, u8>(&rows.key, start, stride, indices),
-        2 => load_items::<T, u16>(&rows.key, start, stride, indices),
-        8 if T::WORDS == 2 => load_items::<T, u64>(&rows.key, start, stride, indices),
-        _ => load_items::<T, u32>(&rows.key, start, stride, indices),
+    let &Network { ref rows, count, list, threads, row_bits, sorted_bits, .. } = parameter;
+    let tile = threads * ITEMS as u32;
+    let (thread, team_bits) = (hardware::thread_index(), row_bits - ITEMS.ilog2());
+    let first_row = (u64::from(hardware::block_index()) * u64::from(tile)) >> row_bits;
+    let row = first_row + u64::from(thread >> team_bits);
+    // Which of its row's candidates a thread starts with does not matter, so neighbours load neighbours.
+    let number =
+        |item: usize| u64::from(thread & ((1 << team_bits) - 1) | (item as u32) << team_bits);
+    let exists = |item: usize| row < rows.starts.count && number(item) < count;
+    let indices: [u64; ITEMS] = match list {
+        0 => core::array::from_fn(number),
+        _ => core::array::from_fn(|item| {
+            load_or_zero(exists(item), list + 8 * (row * count + number(item)))
+        }),
     };
-    sort(&mut items, chunk_bits, sorted_bits);
+    let start = rows.starts.slice(fast, row)[0];
+    let keys: [T::Key; ITEMS] = load_keys(rows, start, exists, |item| indices[item]);
+    let mut items: [T; ITEMS] = core::array::from_fn(|item| {
+        if exists(item) { T::new(keys[item].extend(), indices[item]) } else { T::LAST }
+    });
+    sort(&mut items, row_bits, sorted_bits);
     publish(&items, 0);
 
     let mut output = thread;
-    while output < (NETWORK_TILE as u32 >> chunk_bits) << sorted_bits {
-        let (chunk, place) = (output >> sorted_bits, output & ((1 << sorted_bits) - 1));
-        let item = chunk << chunk_bits | place;
-        let (index, chunk, place) = (
-            T::index(Shared::at(0).get(slot(item / ITEMS as u32, item % ITEMS as u32))),
-            first_chunk + u64::from(chunk),
-            u64::from(place),
-        );
-        output += NETWORK_BLOCK.threads;
-        if chunk >= all_chunks || place >= rows.kept {
-            continue;
+    while output < (tile >> row_bits) << sorted_bits {
+        let (row, place) = (output >> sorted_bits, output & ((1 << sorted_bits) - 1));
+        let item = row << row_bits | place;
+        let index = T::index(Shared::at(0).get(slot(item / ITEMS as u32, item % ITEMS as u32)));
+        let row = first_row + u64::from(row);
+        if row < rows.starts.count && u64::from(place) < rows.kept {
+            store_sorted(rows, rows.starts.slice(fast, row), index, place.into());
         }
-        if winners != 0 {
-            hardware::store(winners + 8 * (chunk * rows.kept + place), index);
-            continue;
-        }
-        let [input, values, indices] = rows.starts.slice(fast, chunk);
-        if rows.sizes[1] != 0 {
-            let code: u64 = Packet::load(element(input, stride, index), size.min(8)).lane(0);
-            let clean =
-                if size == 1 { rows.key.code(rows.key.rank(code as u8)).into() } else { code };
-            Packet::of(clean).store(element(values, rows.strides[1], place), size.min(8));
-        }
-        super::store_index(rows, element(indices, rows.strides[2], place), index);
+        output += threads;
     }
 }

@@ -1,8 +1,10 @@
 //! One stable pass of a radix sort, by a digit of 8 bits.
 //!
-//! Each block counts the digits of its part of a row. Then it goes through that part again, a tile
-//! at a time, puts the tile in order in shared memory, and appends each digit's run to its place.
-//! No block ever waits for another.
+//! One kernel counts the digits before each tile of a row. The next puts each tile in order in shared
+//! memory, and writes each digit's run to its place. No block ever waits for another, and neighbouring
+//! tiles are written together, so the cache joins the ends of their runs.
+
+use core::marker::PhantomData;
 
 use samebits_core::Word;
 
@@ -11,134 +13,340 @@ use crate::device::hardware::{self, WARP};
 use crate::device::memory::{Shared, load_or_zero};
 use crate::device::{block, warp};
 use crate::launch::axes::FastAxes;
-use crate::launch::sort::{COUNTER_BYTES, DIGITS, FEW_PARTS, MAX_PARTS, Pass, SCAN_BYTES};
+use crate::launch::sort::{Buffers, COUNTER_BYTES, DIGITS, FEW_PARTS, MAX_PARTS, Pass, SCAN_BYTES};
 
 const WARPS: u32 = DIGITS / WARP;
 
-/// A block's part of a row. With `NAN`, the digit only tells NaNs from numbers.
-struct Part<'a, const NAN: bool> {
+/// The address of the counts of all digits in a part of `row`, or of their totals after the last.
+#[inline(always)]
+fn part_counts(pass: &Pass, row: u32, part: u32) -> u64 {
+    let number = u64::from(row) * u64::from(pass.parts + 1) + u64::from(part);
+    pass.part_counts + 8 * u64::from(DIGITS) * number
+}
+
+/// A tile with `KEYS` elements for each thread. With `NAN`, the digit only tells NaNs from numbers.
+struct Tile<'a, W, const NAN: bool, const KEYS: usize> {
     pass: &'a Pass,
-    row: u64,
+    row: u32,
     number: u32,
     /// The addresses of the row in the input, the values and the indices.
     starts: [u64; 3],
-    first: u64,
-    len: u32,
+    word: PhantomData<W>,
 }
 
-impl<'a, const NAN: bool> Part<'a, NAN> {
+impl<'a, W: Word, const NAN: bool, const KEYS: usize> Tile<'a, W, NAN, KEYS> {
+    const LEN: u32 = KEYS as u32 * DIGITS;
+    const SHIFTS: u32 = SCAN_BYTES + COUNTER_BYTES;
+    const RANKS: u32 = Self::SHIFTS + 8 * DIGITS;
+    const INDICES: u32 = Self::RANKS + Self::LEN * if W::BITS == 64 { 8 } else { 4 };
+
     #[inline(always)]
-    fn new(pass: &'a Pass, fast: &FastAxes) -> Self {
-        let (row, number) =
-            (u64::from(hardware::block_index() / pass.parts), hardware::block_index() % pass.parts);
-        let (first, starts) =
-            (u64::from(number) * pass.part_len, pass.rows.starts.slice(fast, row));
-        let len = pass.part_len.min(pass.rows.len - first) as u32;
-        Self { pass, row, number, starts, first, len }
+    fn new(pass: &'a Pass, fast: &FastAxes, row: u32, number: u32) -> Self {
+        let starts = pass.rows.starts.slice(fast, row.into());
+        Self { pass, row, number, starts, word: PhantomData }
+    }
+
+    /// The place in the row of the first element.
+    #[inline(always)]
+    fn first(&self) -> u64 {
+        u64::from(self.number) * u64::from(Self::LEN)
     }
 
     #[inline(always)]
-    fn is_idle(&self) -> bool {
-        NAN && hardware::load::<u32>(self.pass.has_nan) == 0
+    fn len(&self) -> u32 {
+        (self.pass.rows.len - self.first()).min(Self::LEN.into()) as u32
+    }
+
+    /// The place in the tile of this thread's `key`. A warp takes a run of the tile.
+    #[inline(always)]
+    fn own(key: usize) -> u32 {
+        (warp::index() * KEYS as u32 + key as u32) * WARP + warp::lane()
     }
 
     #[inline(always)]
-    fn digit<W: Word>(&self, rank: W) -> u32 {
+    fn has(&self, key: usize) -> bool {
+        ((key as u32 * WARP) as i32) < self.len() as i32 - Self::own(0) as i32
+    }
+
+    #[inline(always)]
+    fn digit(&self, rank: W) -> u32 {
         let key = &self.pass.rows.key;
         if NAN {
-            return u32::from(key.is_nan(rank) != key.is_descending());
-        }
-        (if W::BITS == 64 {
-            (key.key(rank).extend() >> self.pass.shift) as u32
+            u32::from(key.is_nan(rank) != key.is_descending())
         } else {
-            key.key(rank).extend() as u32 >> self.pass.shift
-        }) % DIGITS
-    }
-
-    /// The address of a digit's counts.
-    #[inline(always)]
-    fn counts(&self, digit: u32) -> u64 {
-        self.pass.counts
-            + 8 * (self.row * u64::from(DIGITS) + u64::from(digit)) * u64::from(self.pass.parts + 1)
-    }
-
-    /// Starts to fetch the ranks of the `tile` at `first`.
-    #[inline(always)]
-    fn prefetch<W: Word>(&self, first: u32, tile: u32) {
-        let (Pass { rows, source, .. }, own) =
-            (self.pass, hardware::thread_index() * (128 / W::BYTES as u32));
-        let place = self.first + u64::from(first + own);
-        if own < tile && first + own < self.len {
-            hardware::prefetch(match source.ranks {
-                0 => element(self.starts[0], rows.strides[0], place),
-                ranks => ranks + (self.row * rows.len + place) * W::BYTES as u64,
-            });
+            key.byte(rank, self.pass.shift)
         }
     }
 
-    /// The ranks at `first` and every `step`th place after it, where that is less than `left` on.
+    /// The address of how often this thread's digit occurs in the earlier tiles of the part.
     #[inline(always)]
-    fn ranks<W: Word, const COUNT: usize>(&self, first: u32, step: u32, left: i32) -> [W; COUNT] {
-        let (Pass { rows, source, .. }, place) = (self.pass, self.first + u64::from(first));
-        let wanted = |load: usize| ((load as u32 * step) as i32) < left;
-        if source.ranks != 0 {
-            let start = source.ranks + (self.row * rows.len + place) * W::BYTES as u64;
-            return core::array::from_fn(|load| {
-                load_or_zero(wanted(load), start + u64::from(load as u32 * step) * W::BYTES as u64)
-            });
+    fn count_before(&self) -> u64 {
+        let tile = u64::from(self.row) * u64::from(self.pass.tiles) + u64::from(self.number);
+        self.pass.tile_counts + 4 * (tile * u64::from(DIGITS) + u64::from(hardware::thread_index()))
+    }
+
+    /// This thread's words of the buffer at `address`, which are `step` bytes apart.
+    #[inline(always)]
+    fn buffered<T: Word>(&self, address: u64, step: u64) -> [T; KEYS] {
+        let own = u64::from(self.row) * self.pass.rows.len + self.first() + u64::from(Self::own(0));
+        let start = address + own * step;
+        core::array::from_fn(|key| {
+            load_or_zero(self.has(key), start + key as u64 * u64::from(WARP) * step)
+        })
+    }
+
+    #[inline(always)]
+    fn ranks(&self) -> [W; KEYS] {
+        let Pass { rows, source, index_words, .. } = self.pass;
+        if source.ranks != 0 && !NAN {
+            return match Buffers::are_paired(W::BYTES, *index_words) {
+                true => self.buffered(source.ranks, 8),
+                false => self.buffered(source.ranks, W::BYTES as u64),
+            };
         }
-        let mut address = element(self.starts[0], rows.strides[0], place);
-        let codes: [W; COUNT] = core::array::from_fn(|load| {
-            let code = load_or_zero(wanted(load), address);
-            address = hardware::offset(address, rows.strides[0].wrapping_mul(step.into()));
+        let stride = rows.strides[0];
+        let mut address = element(self.starts[0], stride, self.first() + u64::from(Self::own(0)));
+        let codes: [W; KEYS] = core::array::from_fn(|key| {
+            let code = load_or_zero(self.has(key), address);
+            address = hardware::offset(address, stride.wrapping_mul(WARP.into()));
             code
         });
         codes.map(|code| rows.key.rank(code))
     }
+
+    /// The address in `buffers` of half number `word` of the indices, unless that is paired.
+    #[inline(always)]
+    fn plane(&self, buffers: &Buffers, word: u32) -> Option<u64> {
+        let plane = word.checked_sub(Buffers::are_paired(W::BYTES, 1).into())?;
+        let rows = &self.pass.rows;
+        Some(buffers.indices + 4 * u64::from(plane) * rows.starts.count * rows.len)
+    }
+
+    #[inline(always)]
+    fn indices(&self, word: u32) -> [u32; KEYS] {
+        let source = &self.pass.source;
+        if source.ranks != 0 {
+            return match self.plane(source, word) {
+                Some(plane) => self.buffered(plane, 4),
+                None => self.buffered(source.ranks + 4, 8),
+            };
+        }
+        let own = self.first() + u64::from(Self::own(0));
+        core::array::from_fn(|key| ((own + key as u64 * u64::from(WARP)) >> (32 * word)) as u32)
+    }
+
+    /// Counts the digits of this thread's `ranks`, and returns their counters. What is beyond the end
+    /// of the row has the last digit, and so takes the last slots.
+    #[inline(always)]
+    fn count(&self, ranks: &[W; KEYS], counters: Shared<u32>) -> [Shared<u32>; KEYS] {
+        let mut digits = ranks.map(|rank| self.digit(rank));
+        if self.len() < Self::LEN {
+            digits =
+                core::array::from_fn(|key| if self.has(key) { digits[key] } else { DIGITS - 1 });
+            hardware::sync_warp();
+        }
+        let counters = digits.map(|digit| counters.skip(digit));
+        counters.iter().for_each(|counter| counter.count(0));
+        counters
+    }
+
+    /// How often this thread's digit occurs before the tile, and in the whole row.
+    #[inline(always)]
+    fn counts(&self) -> (u64, u64) {
+        let (pass, digit) = (self.pass, u64::from(hardware::thread_index()));
+        let count = |part| hardware::load::<u64>(part_counts(pass, self.row, part) + 8 * digit);
+        let (own_part, in_part) =
+            (self.number / pass.part_tiles, hardware::load::<u32>(self.count_before()));
+        let (before, total) = if pass.parts > FEW_PARTS {
+            (count(own_part), count(pass.parts))
+        } else {
+            (0..FEW_PARTS).fold((0, 0), |(before, total), part| {
+                let count = if part < pass.parts { count(part) } else { 0 };
+                (if part == own_part { total } else { before }, total + count)
+            })
+        };
+        (before + u64::from(in_part), total)
+    }
+
+    /// Gives each warp's counters the first slot of their digit in the ordered tile, and notes how
+    /// far each digit's slots are from their places in the row.
+    #[inline(always)]
+    fn assign_slots(&self, (before, total): (u64, u64)) {
+        const SLOT_BITS: u32 = 14;
+        const { assert!(Self::LEN < 1 << SLOT_BITS) };
+        let own = Shared::<u32>::at(SCAN_BYTES).skip(hardware::thread_index());
+        let counts: [u32; WARPS as usize] =
+            core::array::from_fn(|warp| own.get(warp as u32 * DIGITS));
+        // One scan serves the row and the tile.
+        let both = total << SLOT_BITS | u64::from(counts.iter().sum::<u32>());
+        let both = block::sum_before(both, DIGITS);
+        let mut slot = both as u32 % (1 << SLOT_BITS);
+        let shift = ((both >> SLOT_BITS) + before).wrapping_sub(slot.into());
+        Shared::at(Self::SHIFTS).set(hardware::thread_index(), shift);
+        for warp in 0..WARPS {
+            own.set(warp * DIGITS, slot);
+            slot += counts[warp as usize];
+        }
+    }
+
+    /// Puts the ranks in order in shared memory, and returns the slots of this thread's.
+    #[inline(always)]
+    fn order(&self) -> [u32; KEYS] {
+        let (ranks, counts) = (self.ranks(), self.counts());
+        let counters = Shared::<u32>::at(SCAN_BYTES).skip(warp::index() * DIGITS);
+        (0..WARPS).for_each(|step| counters.set(step * WARP + warp::lane(), 0));
+        hardware::sync_warp();
+        let counters = self.count(&ranks, counters);
+        hardware::sync_block();
+        self.assign_slots(counts);
+        hardware::sync_block();
+
+        let (earlier_lanes, later_lanes) = ((1 << warp::lane()) - 1, !1 << warp::lane());
+        core::array::from_fn(|key| {
+            // Telling digits by their counters saves a register for each.
+            let (counter, peers) = (counters[key], hardware::peers(counters[key].number()));
+            let slot = counter.get(0) + (peers & earlier_lanes).count_ones();
+            hardware::sync_warp();
+            counter.set_if(peers & later_lanes == 0, 0, slot + 1);
+            hardware::sync_warp();
+            if W::BITS == 64 {
+                Shared::at(Self::RANKS).set(slot, ranks[key]);
+            } else {
+                Shared::at(Self::RANKS).set(slot, ranks[key].extend() as u32);
+            }
+            slot
+        })
+    }
+
+    /// Passes `write` this thread's share of the ordered tile: each slot, its rank, and its place.
+    #[inline(always)]
+    fn for_each_ordered(&self, write: impl Fn(u32, W, u64)) {
+        /// The lookups that go on at once.
+        const BATCH: usize = 4;
+        let (mut first, len) = (hardware::thread_index(), self.len());
+        while first < len {
+            let found: [(u32, W, u64); BATCH] = core::array::from_fn(|step| {
+                let slot = first + step as u32 * DIGITS;
+                let rank = W::truncate(match W::BITS {
+                    64 => Shared::at(Self::RANKS).get(slot),
+                    _ => Shared::<u32>::at(Self::RANKS).get(slot).into(),
+                });
+                let shift = Shared::<u64>::at(Self::SHIFTS).get(self.digit(rank));
+                let place = shift.wrapping_add(first.into());
+                (slot, rank, place.wrapping_add(step as u64 * u64::from(DIGITS)))
+            });
+            for &(slot, rank, place) in &found {
+                if slot < len {
+                    write(slot, rank, place);
+                }
+            }
+            first += BATCH as u32 * DIGITS;
+        }
+    }
+
+    /// Writes the ordered ranks, and the staged half number `word` of their indices.
+    #[inline(always)]
+    fn write(&self, index_words: u32, word: u32) {
+        let (Pass { rows, target, .. }, staged) = (self.pass, Shared::<u32>::at(Self::INDICES));
+        if !NAN && target.ranks != 0 {
+            let row = u64::from(self.row) * rows.len;
+            let plane = self.plane(target, word).filter(|_| index_words > 0);
+            let step = if plane.is_none() && index_words > 0 { 8 } else { W::BYTES as u64 };
+            let ranks = target.ranks + row * step;
+            return self.for_each_ordered(
+                #[inline(always)]
+                |slot, rank, place| {
+                    if step > W::BYTES as u64 {
+                        let pair = u64::from(staged.get(slot)) << 32 | rank.extend();
+                        hardware::store(ranks + place * step, pair);
+                    } else if word == 0 {
+                        hardware::store(ranks + place * step, rank);
+                    }
+                    if let Some(plane) = plane {
+                        hardware::store(plane + 4 * (row + place), staged.get(slot));
+                    }
+                },
+            );
+        }
+        self.for_each_ordered(
+            #[inline(always)]
+            |slot, rank, place| {
+                if place >= rows.kept || (NAN && !rows.key.is_nan(rank)) {
+                    return;
+                }
+                let address =
+                    |array: usize| element(self.starts[array], rows.strides[array], place);
+                if index_words == 0 || rows.sizes[1] != 0 {
+                    hardware::store(address(1), rows.key.code(rank));
+                }
+                match index_words {
+                    0 => {}
+                    1 => store_index(rows, address(2), staged.get(slot).into()),
+                    _ => hardware::store(address(2) + 4 * u64::from(word), staged.get(slot)),
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn write_with_indices(&self, slots: &[u32; KEYS], index_words: u32, word: u32) {
+        let indices = self.indices(word);
+        if word > 0 {
+            hardware::sync_block();
+        }
+        (0..KEYS).for_each(|key| Shared::at(Self::INDICES).set(slots[key], indices[key]));
+        hardware::sync_block();
+        self.write(index_words, word);
+    }
+
+    #[inline(always)]
+    fn scatter(&self) {
+        let (slots, index_words) = (self.order(), if NAN { 0 } else { self.pass.index_words });
+        if index_words == 0 {
+            hardware::sync_block();
+            return self.write(0, 0);
+        }
+        self.write_with_indices(&slots, index_words, 0);
+        if index_words == 2 {
+            self.write_with_indices(&slots, 2, 1);
+        }
+    }
 }
 
-/// Each warp's counters of all digits, cleared.
 #[inline(always)]
-fn clear_counters() -> Shared<u32> {
-    let own = Shared::at(SCAN_BYTES).skip(warp::index() * DIGITS);
-    (0..WARPS).for_each(|step| own.set(step * WARP + warp::lane(), 0));
-    hardware::sync_warp();
-    own
+fn is_idle<const NAN: bool>(pass: &Pass) -> bool {
+    NAN && hardware::load::<u32>(pass.has_nan) == 0
 }
 
 #[inline(always)]
-pub fn count<W: Word, const NAN: bool>(pass: &Pass, fast: &FastAxes) {
-    const LOADS: usize = 16;
-    let part = Part::<NAN>::new(pass, fast);
-    if part.is_idle() {
+pub fn count<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &FastAxes) {
+    if is_idle::<NAN>(pass) {
         return;
     }
-    let (thread, counters, mut done) = (hardware::thread_index(), clear_counters(), 0);
-    while done < part.len {
-        let left = (part.len - done).min(LOADS as u32 * DIGITS) as i32 - thread as i32;
-        for (load, rank) in
-            part.ranks::<W, LOADS>(done + thread, DIGITS, left).into_iter().enumerate()
-        {
-            if ((load as u32 * DIGITS) as i32) < left {
-                counters.count(part.digit(rank));
-            }
-        }
-        done += LOADS as u32 * DIGITS;
+    let (row, part) = (hardware::block_index() / pass.parts, hardware::block_index() % pass.parts);
+    let mut tile = Tile::<W, NAN, KEYS>::new(pass, fast, row, part * pass.part_tiles);
+    let end = pass.tiles.min(tile.number + pass.part_tiles);
+    let (digit, counters, mut count) = (hardware::thread_index(), Shared::at(SCAN_BYTES), 0_u32);
+    counters.set(digit, count);
+    while tile.number < end {
+        let ranks = tile.ranks();
+        hardware::store(tile.count_before(), count);
+        hardware::sync_block();
+        tile.count(&ranks, counters);
+        hardware::sync_block();
+        (count, tile.number) = (counters.get(digit), tile.number + 1);
     }
-    hardware::sync_block();
-    let total: u32 =
-        (0..WARPS).map(|warp| Shared::<u32>::at(SCAN_BYTES).get(warp * DIGITS + thread)).sum();
-    hardware::store(part.counts(thread) + 8 * u64::from(part.number), u64::from(total));
+    let beyond = (u64::from(end) * u64::from(KEYS as u32 * DIGITS)).saturating_sub(pass.rows.len);
+    let count = u64::from(count) - if digit == DIGITS - 1 { beyond } else { 0 };
+    hardware::store(part_counts(pass, row, part) + 8 * u64::from(digit), count);
 }
 
 #[inline(always)]
 pub fn scan_counts(pass: &Pass, _: &FastAxes) {
     const OWN: u32 = MAX_PARTS / DIGITS;
-    let (counts, first) = (
-        pass.counts + 8 * u64::from(hardware::block_index()) * u64::from(pass.parts + 1),
-        hardware::thread_index() * OWN,
-    );
-    let address = |part: u32| counts + 8 * u64::from(part);
+    let (row, digit) = (hardware::block_index() / DIGITS, hardware::block_index() % DIGITS);
+    let first = hardware::thread_index() * OWN;
+    let address = |part: u32| part_counts(pass, row, part) + 8 * u64::from(digit);
     let own: [u64; OWN as usize] = core::array::from_fn(|part| first + part as u32)
         .map(|part| load_or_zero(part < pass.parts, address(part)));
     let mut before = block::sum_before(own.into_iter().fold(0, u64::wrapping_add), DIGITS);
@@ -153,188 +361,19 @@ pub fn scan_counts(pass: &Pass, _: &FastAxes) {
     }
 }
 
-/// Where in its row this part's first element goes whose digit is this thread's number.
-#[inline(always)]
-fn first_place<const NAN: bool>(part: &Part<NAN>) -> u64 {
-    let (counts, parts) = (part.counts(hardware::thread_index()), part.pass.parts);
-    let count = |number: u32| hardware::load::<u64>(counts + 8 * u64::from(number));
-    let (before, total) = if parts > FEW_PARTS {
-        (count(part.number), count(parts))
-    } else {
-        (0..parts).fold((0, 0), |(before, total), other| {
-            (if other == part.number { total } else { before }, total + count(other))
-        })
-    };
-    block::sum_before(total, DIGITS) + before
-}
-
-/// A tile of ranks in shared memory.
-#[derive(Clone, Copy)]
-struct Staged<W>(core::marker::PhantomData<W>);
-
-impl<W: Word> Staged<W> {
-    const START: u32 = SCAN_BYTES + COUNTER_BYTES + 8 * DIGITS;
-
-    #[inline(always)]
-    fn get(slot: u32) -> W {
-        W::truncate(if W::BITS == 64 {
-            Shared::at(Self::START).get(slot)
-        } else {
-            Shared::<u32>::at(Self::START).get(slot).into()
-        })
-    }
-
-    #[inline(always)]
-    fn set(slot: u32, rank: W) {
-        if W::BITS == 64 {
-            Shared::at(Self::START).set(slot, rank)
-        } else {
-            Shared::at(Self::START).set(slot, rank.extend() as u32)
-        }
-    }
-
-    /// The indices that follow a tile of that many ranks.
-    #[inline(always)]
-    fn indices(tile: u32) -> Shared<u32> {
-        Shared::at(Self::START + tile * W::BYTES.max(4) as u32)
-    }
-}
-
-/// The slot of each of a thread's `digits` in the ordered tile. It moves this thread's `place` past
-/// the tile's run of its digit, and leaves in `shifts` how far each digit's slots are from their places.
-#[inline(always)]
-fn order_tile<const KEYS: usize>(
-    digits: [u32; KEYS],
-    place: &mut u64,
-    shifts: Shared<u64>,
-) -> [u32; KEYS] {
-    let (thread, counters, earlier_lanes) =
-        (hardware::thread_index(), clear_counters(), (1 << warp::lane()) - 1);
-    let in_warp = digits.map(|digit| {
-        let (peers, before) = (hardware::peers(digit), counters.get(digit));
-        hardware::sync_warp();
-        if peers & earlier_lanes == 0 {
-            counters.set(digit, before + peers.count_ones());
-        }
-        hardware::sync_warp();
-        digit << 16 | (before + (peers & earlier_lanes).count_ones())
-    });
-    hardware::sync_block();
-
-    let own = Shared::<u32>::at(SCAN_BYTES).skip(thread);
-    let counts: [u32; WARPS as usize] = core::array::from_fn(|warp| own.get(warp as u32 * DIGITS));
-    let mut slot = block::sum_before(counts.iter().sum::<u32>(), DIGITS);
-    let shift = place.wrapping_sub(slot.into());
-    for warp in 0..WARPS {
-        own.set(warp * DIGITS, slot);
-        slot += counts[warp as usize];
-    }
-    shifts.set(thread, shift);
-    *place = shift.wrapping_add(slot.into());
-    hardware::sync_block();
-    in_warp.map(|both| counters.get(both >> 16) + (both & 0xFFFF))
-}
-
 #[inline(always)]
 pub fn scatter<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &FastAxes) {
-    let part = Part::<NAN>::new(pass, fast);
-    if part.is_idle() {
+    if is_idle::<NAN>(pass) {
         return;
     }
-    let (Pass { rows, source, target, .. }, thread, tile) =
-        (pass, hardware::thread_index(), KEYS as u32 * DIGITS);
-    let (shifts, staged_indices) =
-        (Shared::<u64>::at(SCAN_BYTES + COUNTER_BYTES), Staged::<W>::indices(tile));
-    let (own_first, index_words) =
-        (warp::index() * KEYS as u32 * WARP + warp::lane(), if NAN { 0 } else { pass.index_words });
-    let (mut place, mut done) = (first_place(&part), 0);
-    while done < part.len {
-        let len = (part.len - done).min(tile);
-        let left = len as i32 - own_first as i32;
-        let exists = |key: usize| ((key as u32 * WARP) as i32) < left;
-        let ranks = part.ranks::<W, KEYS>(done + own_first, WARP, left);
-        part.prefetch::<W>(done + tile, tile);
-        // What is beyond the end has the last digit, and so takes the last slots.
-        let slots = order_tile::<KEYS>(
-            core::array::from_fn(
-                |key| if exists(key) { part.digit(ranks[key]) } else { DIGITS - 1 },
-            ),
-            &mut place,
-            shifts,
-        );
-        (0..KEYS).for_each(|key| Staged::set(slots[key], ranks[key]));
-
-        for word in 0..index_words.max(1) {
-            let (own, plane) = (
-                part.first + u64::from(done + own_first),
-                (u64::from(word) * rows.starts.count + part.row) * rows.len,
-            );
-            if word > 0 {
-                hardware::sync_block();
-            }
-            if index_words > 0 {
-                let indices: [u32; KEYS] = match source.ranks {
-                    0 if word == 0 => {
-                        core::array::from_fn(|key| (own as u32).wrapping_add(key as u32 * WARP))
-                    }
-                    0 => core::array::from_fn(|key| {
-                        ((own + key as u64 * u64::from(WARP)) >> 32) as u32
-                    }),
-                    _ => core::array::from_fn(|key| {
-                        load_or_zero(
-                            exists(key),
-                            source.indices + 4 * (plane + own + key as u64 * u64::from(WARP)),
-                        )
-                    }),
-                };
-                (0..KEYS).for_each(|key| staged_indices.set(slots[key], indices[key]));
-            }
-            hardware::sync_block();
-
-            let placed = |slot: u32| {
-                let rank = Staged::<W>::get(slot);
-                (rank, shifts.get(part.digit(rank)).wrapping_add(slot.into()))
-            };
-            if !NAN && target.ranks != 0 {
-                let (ranks, indices) = (
-                    target.ranks + part.row * rows.len * W::BYTES as u64,
-                    target.indices + 4 * plane,
-                );
-                for first in (thread..len).step_by(4 * DIGITS as usize) {
-                    // Several lookups go on at once.
-                    let slots = [0, 1, 2, 3].map(|step| first + step * DIGITS);
-                    let found = slots.map(placed);
-                    for step in 0..slots.len() {
-                        let (slot, (rank, place)) = (slots[step], found[step]);
-                        if slot < len {
-                            hardware::store(ranks + place * W::BYTES as u64, rank);
-                        }
-                        if slot < len && index_words > 0 {
-                            hardware::store(indices + 4 * place, staged_indices.get(slot));
-                        }
-                    }
-                }
-                continue;
-            }
-            for slot in (thread..len).step_by(DIGITS as usize) {
-                let (rank, place) = placed(slot);
-                if place >= rows.kept || (NAN && !rows.key.is_nan(rank)) {
-                    continue;
-                }
-                if rows.sizes[1] != 0 {
-                    hardware::store(
-                        element(part.starts[1], rows.strides[1], place),
-                        rows.key.code(rank),
-                    );
-                }
-                let address = element(part.starts[2], rows.strides[2], place);
-                match index_words {
-                    0 => {}
-                    1 => store_index(rows, address, staged_indices.get(slot).into()),
-                    _ => hardware::store(address + 4 * u64::from(word), staged_indices.get(slot)),
-                }
-            }
+    hardware::limit_registers::<64>();
+    let mut number = hardware::block_index();
+    loop {
+        Tile::<W, NAN, KEYS>::new(pass, fast, number / pass.tiles, number % pass.tiles).scatter();
+        number += hardware::block_count();
+        if !NAN || number >= pass.tiles {
+            return;
         }
-        done += tile;
+        hardware::sync_block();
     }
 }

@@ -1,14 +1,15 @@
 //! Sharing out the results that an estimate may leave in doubt.
 
-use samebits_core::statistic::{Formula, Record};
+use samebits_core::statistic::{Formula, Record, Terms};
 use samebits_kernels::launch::Kernel;
-use samebits_kernels::launch::axes::{Doubts, EXACT, Exact};
+use samebits_kernels::launch::axes::{Doubts, EXACT, EXACT_SUM, Exact};
+use samebits_kernels::launch::reduce::Unit;
 use samebits_kernels::launch::workspace::MAX_RANGES;
 
-use super::geometry;
-use crate::Result;
+use super::{geometry, loads};
 use crate::gpu::Launcher;
 use crate::reduce::AxesPlan;
+use crate::{DType, Result};
 
 /// Each block costs time even if nothing is in doubt, so one is given at least this many elements.
 const BLOCK_ELEMENTS: u64 = 4096;
@@ -70,8 +71,9 @@ impl Redo {
         let range_bits = range.ilog2();
         let part_bits =
             range_bits.saturating_sub(u32::BITS.ilog2()).max(range_bits.min(Exact::SCAN.ilog2()));
-        let team =
-            (formula.count / THREAD_ELEMENTS).clamp(1, workers.into()).next_power_of_two() as u32;
+        // Neighbouring threads should read neighbouring elements.
+        let smallest_team = if plan.has_columns() { 1 } else { formula.count / THREAD_ELEMENTS };
+        let teams = workers / smallest_team.clamp(1, workers.into()).next_power_of_two() as u32;
         let (slices, fast) = geometry::slices(plan, plan.kept.inner, plan.reduced.axes())?;
         let parameter = Exact {
             formula,
@@ -83,14 +85,25 @@ impl Redo {
                 plan.output_size - 1
             } as u32,
             workers,
-            team,
+            teams,
             splits: splits as u32,
             workspace,
             doubts: Doubts { range_bits, part_bits, limbs: scratch, words: self.merged_words() },
+            stride: plan.reduced.inner.strides[0] as i64,
             slices,
             fast,
         };
-        let kernel = EXACT.with_shared_bytes(Exact::shared_bytes(spans, workers));
+        let is_plain_sum = formula.terms == Terms::Values
+            && !formula.has_initial
+            && formula.repeats == 1
+            && plan.reduced.outer.is_empty()
+            && loads::unit(plan) != Unit::Unaligned;
+        let kernel = match plan.input {
+            DType::F32 if is_plain_sum => &EXACT_SUM[0],
+            DType::F64 if is_plain_sum => &EXACT_SUM[1],
+            _ => &EXACT,
+        };
+        let kernel = kernel.with_shared_bytes(Exact::shared_bytes(spans, workers));
         launcher.resident_blocks(&kernel)?;
         Ok(Launch { kernel, blocks: (results.div_ceil(range) * splits) as u32, parameter })
     }

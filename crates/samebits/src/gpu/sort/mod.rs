@@ -2,11 +2,12 @@
 
 mod network;
 mod radix;
+mod select;
 
 use samebits_core::Order;
 use samebits_kernels::launch::MAX_AXES;
 use samebits_kernels::launch::axes::{FastAxes, Slices};
-use samebits_kernels::launch::sort::{GATHER, Gather, NETWORK_TILE, Rows};
+use samebits_kernels::launch::sort::{GATHER, Gather, NETWORK_TILE, Rows, Selection};
 
 use super::{Launcher, MAX_GRID};
 use crate::sort::{GatherPlan, SortPlan};
@@ -33,8 +34,10 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &SortPlan) -> Result<()> {
     let rows = Rows { key: plan.key, len, kept, strides, sizes, starts };
     // SAFETY: as the caller promises.
     unsafe {
-        if len <= NETWORK_TILE || kept <= NETWORK_TILE / 2 {
-            network::run(launcher, plan, rows, &fast)
+        if len <= NETWORK_TILE {
+            network::run(launcher, rows, &fast, len, 0)
+        } else if kept <= Selection::MAX_KEPT.into() {
+            select::run(launcher, plan, rows, &fast)
         } else {
             radix::run(launcher, plan, rows, &fast)
         }

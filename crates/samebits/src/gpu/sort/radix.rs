@@ -5,7 +5,7 @@ use samebits_kernels::launch::axes::FastAxes;
 use samebits_kernels::launch::reduce::Dense;
 use samebits_kernels::launch::sort::{
     BINS, Buffers, COUNTING, Counting, DIGITS, FEW_PARTS, MAX_PARTS, NAN_PASS, Pass, RADIX, Radix,
-    Rows, SCAN_COUNTS,
+    Rows, SCAN_COUNTS, scatter_block,
 };
 
 use super::grid;
@@ -18,49 +18,75 @@ const WORTH_COUNTING: u64 = 1 << 15;
 /// No block takes more elements than this, so that it can count them in 32 bits.
 const BLOCK_ELEMENTS: u64 = 1 << 31;
 
-/// A pass from the input to the outputs, without its memory, and the bytes of its counts.
-fn plain_pass(
-    launcher: &impl Launcher,
-    kernels: &Radix,
-    rows: Rows,
-    fast: &FastAxes,
-) -> Result<(Pass, u64)> {
-    let (resident, tile) =
-        (u64::from(launcher.resident_blocks(&kernels.scatter)?), kernels.scatter.block.tile());
-    let (count, tiles) = (rows.starts.count, rows.len.div_ceil(tile));
-    // One wave of blocks is best, if that leaves few places empty.
-    let waves = if count <= resident && resident % count <= resident / 8 { 1 } else { 4 };
-    let parts =
-        (waves * resident / count).max(rows.len.div_ceil(BLOCK_ELEMENTS)).min(MAX_PARTS.into());
-    let part_len = tiles.div_ceil(parts) * tile;
-    let (parts, buffers) = (rows.len.div_ceil(part_len), Buffers::default());
-    let pass = Pass {
-        rows,
-        source: buffers,
-        target: buffers,
-        index_words: 0,
-        shift: 0,
-        parts: parts as u32,
-        part_len,
-        counts: 0,
-        has_nan: 0,
-        fast: *fast,
-    };
-    Ok((pass, 8 * count * u64::from(DIGITS) * (parts + 1)))
+/// The passes over some rows, from the input to the outputs until they are given buffers.
+struct Passes<'a> {
+    kernels: &'a Radix,
+    pass: Pass,
 }
 
-/// # Safety
-///
-/// The addresses in `pass` must be valid for it.
-unsafe fn launch(launcher: &impl Launcher, kernels: &Radix, pass: &Pass) -> Result<()> {
-    let blocks = |each: u32| grid(pass.rows.starts.count * u64::from(each));
-    // SAFETY: as the caller promises.
-    unsafe {
-        launcher.launch(&kernels.count, blocks(pass.parts), pass)?;
-        if pass.parts > FEW_PARTS {
-            launcher.launch(&SCAN_COUNTS, blocks(DIGITS), pass)?;
+impl<'a> Passes<'a> {
+    fn new(
+        launcher: &impl Launcher,
+        kernels: &'a Radix,
+        rows: Rows,
+        fast: &FastAxes,
+    ) -> Result<Self> {
+        let (resident, tile) =
+            (u64::from(launcher.resident_blocks(&kernels.count)?), kernels.scatter.block.tile());
+        let tiles = rows.len.div_ceil(tile);
+        let parts = match resident.div_ceil(rows.starts.count) {
+            // A few more parts are not worth a scan.
+            parts if parts <= 4 * u64::from(FEW_PARTS) => FEW_PARTS.into(),
+            parts => parts,
+        };
+        let parts = parts.max(rows.len.div_ceil(BLOCK_ELEMENTS)).min(MAX_PARTS.into());
+        let part_tiles = tiles.div_ceil(parts);
+        let pass = Pass {
+            rows,
+            source: Buffers::default(),
+            target: Buffers::default(),
+            index_words: 0,
+            shift: 0,
+            tiles: grid(tiles),
+            parts: tiles.div_ceil(part_tiles) as u32,
+            part_tiles: part_tiles as u32,
+            part_counts: 0,
+            tile_counts: 0,
+            has_nan: 0,
+            fast: *fast,
+        };
+        Ok(Self { kernels, pass })
+    }
+
+    /// The bytes of the parts' counts, and of the tiles'.
+    fn counts_bytes(&self) -> [u64; 2] {
+        let Pass { rows, parts, tiles, .. } = &self.pass;
+        [8 * u64::from(parts + 1), 4 * u64::from(*tiles)]
+            .map(|bytes| bytes * u64::from(DIGITS) * rows.starts.count)
+    }
+
+    fn keep_counts_at(&mut self, address: u64) {
+        (self.pass.part_counts, self.pass.tile_counts) =
+            (address, address + self.counts_bytes()[0]);
+    }
+
+    /// # Safety
+    ///
+    /// The addresses in the pass must be valid for it.
+    unsafe fn launch(&self, launcher: &impl Launcher) -> Result<()> {
+        let Self { kernels, pass } = self;
+        let blocks = |each: u32| grid(pass.rows.starts.count * u64::from(each));
+        let block = scatter_block(pass.rows.sizes[0] as usize, pass.index_words > 0);
+        let scatter = kernels.scatter.with_shared_bytes(block.shared_bytes);
+        let most = if pass.has_nan == 0 { u32::MAX } else { launcher.resident_blocks(&scatter)? };
+        // SAFETY: as the caller promises.
+        unsafe {
+            launcher.launch(&kernels.count, blocks(pass.parts), pass)?;
+            if pass.parts > FEW_PARTS {
+                launcher.launch(&SCAN_COUNTS, blocks(DIGITS), pass)?;
+            }
+            launcher.launch(&scatter, blocks(pass.tiles).min(most), pass)
         }
-        launcher.launch(&kernels.scatter, blocks(pass.parts), pass)
     }
 }
 
@@ -86,16 +112,19 @@ pub unsafe fn run(
         return unsafe { by_counting(launcher, plan, rows, fast) };
     }
 
-    let kernels = &RADIX[width(size)];
-    let (mut pass, counts_bytes) = plain_pass(launcher, kernels, rows, fast)?;
-    pass.index_words = if plan.sizes[2] == 0 { 0 } else { 1 + u32::from(rows.len > 1 << 32) };
+    let mut passes = Passes::new(launcher, &RADIX[width(size)], rows, fast)?;
+    let index_words = if plan.sizes[2] == 0 { 0 } else { 1 + u32::from(rows.len > 1 << 32) };
     let bytes = |each: u64| {
         (rows.starts.count * rows.len).saturating_mul(each).min(1 << 60).next_multiple_of(256)
     };
-    let (ranks_bytes, buffers) = (bytes(size as u64), (size as u64 - 1).min(2));
-    let buffer_bytes = ranks_bytes + bytes(4 * u64::from(pass.index_words));
+    let is_paired = Buffers::are_paired(size, index_words);
+    let (ranks_bytes, buffers) =
+        (bytes(if is_paired { 8 } else { size as u64 }), (size as u64 - 1).min(2));
+    let buffer_bytes = ranks_bytes + bytes(4 * u64::from(index_words - u32::from(is_paired)));
+    let counts_bytes: u64 = passes.counts_bytes().iter().sum();
     let memory = launcher.room((buffers * buffer_bytes + counts_bytes) as usize)?;
-    pass.counts = memory.address() + buffers * buffer_bytes;
+    passes.keep_counts_at(memory.address() + buffers * buffer_bytes);
+    passes.pass.index_words = index_words;
     for digit in 0..size as u64 {
         let ranks = memory.address() + digit % 2 * buffer_bytes;
         let next = if digit + 1 == size as u64 {
@@ -103,9 +132,10 @@ pub unsafe fn run(
         } else {
             Buffers { ranks, indices: ranks + ranks_bytes }
         };
+        let pass = &mut passes.pass;
         (pass.source, pass.target, pass.shift) = (pass.target, next, 8 * digit as u32);
         // SAFETY: as the caller promises, and the rest was just provided.
-        unsafe { launch(launcher, kernels, &pass) }?;
+        unsafe { passes.launch(launcher) }?;
     }
     Ok(())
 }
@@ -122,7 +152,8 @@ unsafe fn by_counting(
     let (size, [input, target, _]) = (plan.sizes[0], plan.rows.start.map(|address| address as u64));
     let (kernels, nan_kernels, codes) =
         (&COUNTING[width(size)], &NAN_PASS[width(size)], 1_u64 << (8 * size));
-    let (pass, counts_bytes) = plain_pass(launcher, nan_kernels, rows, fast)?;
+    let mut nans = Passes::new(launcher, nan_kernels, rows, fast)?;
+    let counts_bytes: u64 = nans.counts_bytes().iter().sum();
     let (zeros, ends_bytes) = (8 * (codes + 1), 8 * (codes + u64::from(DIGITS)));
     let memory = launcher.room((zeros + ends_bytes + counts_bytes) as usize)?;
     let (counts, source) = (memory.address(), Dense::new(input, rows.len, size));
@@ -135,6 +166,8 @@ unsafe fn by_counting(
         ends: counts + zeros,
         has_nan: counts + 8 * codes,
     };
+    nans.keep_counts_at(parameter.ends + ends_bytes);
+    nans.pass.has_nan = parameter.has_nan;
     let ranges = codes.div_ceil(BINS.into());
     let shares = (u64::from(launcher.resident_blocks(&kernels.histogram)?) / ranges)
         .max(rows.len.div_ceil(BLOCK_ELEMENTS));
@@ -146,11 +179,7 @@ unsafe fn by_counting(
         launcher.launch(&kernels.ends, codes as u32 / DIGITS, &parameter)?;
         launcher.launch(&kernels.fill, 4 * launcher.resident_blocks(&kernels.fill)?, &parameter)?;
         if has_nan {
-            launch(
-                launcher,
-                nan_kernels,
-                &Pass { counts: parameter.ends + ends_bytes, has_nan: parameter.has_nan, ..pass },
-            )?;
+            nans.launch(launcher)?;
         }
     }
     Ok(())
