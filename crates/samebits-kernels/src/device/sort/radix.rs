@@ -114,6 +114,20 @@ impl<'a, W: Word, const NAN: bool, const KEYS: usize> Tile<'a, W, NAN, KEYS> {
         codes.map(|code| rows.key.rank(code))
     }
 
+    /// Like [`Tile::ranks`]. Indices that are paired with those wait in shared memory, in their old order.
+    #[inline(always)]
+    fn ranks_to_move(&self) -> [W; KEYS] {
+        let Pass { source, index_words, .. } = self.pass;
+        if NAN || source.ranks == 0 || !Buffers::are_paired(W::BYTES, *index_words) {
+            return self.ranks();
+        }
+        let pairs = self.buffered::<u64>(source.ranks, 8);
+        core::array::from_fn(|key| {
+            Shared::at(Self::INDICES).set(Self::own(key), (pairs[key] >> 32) as u32);
+            W::truncate(pairs[key])
+        })
+    }
+
     /// The address in `buffers` of half number `word` of the indices, unless that is paired.
     #[inline(always)]
     fn plane(&self, buffers: &Buffers, word: u32) -> Option<u64> {
@@ -128,7 +142,7 @@ impl<'a, W: Word, const NAN: bool, const KEYS: usize> Tile<'a, W, NAN, KEYS> {
         if source.ranks != 0 {
             return match self.plane(source, word) {
                 Some(plane) => self.buffered(plane, 4),
-                None => self.buffered(source.ranks + 4, 8),
+                None => core::array::from_fn(|key| Shared::at(Self::INDICES).get(Self::own(key))),
             };
         }
         let own = self.first() + u64::from(Self::own(0));
@@ -192,7 +206,7 @@ impl<'a, W: Word, const NAN: bool, const KEYS: usize> Tile<'a, W, NAN, KEYS> {
     /// Puts the ranks in order in shared memory, and returns the slots of this thread's.
     #[inline(always)]
     fn order(&self) -> [u32; KEYS] {
-        let (ranks, counts) = (self.ranks(), self.counts());
+        let (ranks, counts) = (self.ranks_to_move(), self.counts());
         let counters = Shared::<u32>::at(SCAN_BYTES).skip(warp::index() * DIGITS);
         (0..WARPS).for_each(|step| counters.set(step * WARP + warp::lane(), 0));
         hardware::sync_warp();
@@ -291,7 +305,7 @@ impl<'a, W: Word, const NAN: bool, const KEYS: usize> Tile<'a, W, NAN, KEYS> {
     #[inline(always)]
     fn write_with_indices(&self, slots: &[u32; KEYS], index_words: u32, word: u32) {
         let indices = self.indices(word);
-        if word > 0 {
+        if word > 0 || W::BITS < 64 {
             hardware::sync_block();
         }
         (0..KEYS).for_each(|key| Shared::at(Self::INDICES).set(slots[key], indices[key]));
