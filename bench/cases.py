@@ -14,8 +14,9 @@ class Case:
     op: str
     # Lengths joined by "x", each a number or a power such as 2^28.
     shape: str
-    # A library, or: "memory" (moving as many bytes), "normal_data" or "one_thread" (samebits
-    # itself with that changed), "one_second".
+    # A library, or: "deterministic" (PyTorch in that mode),
+    # "memory" (moving as many bytes), "normal_data", "even_places" or
+    # "one_thread" (samebits itself with that changed), "one_second".
     peer: str
     group: str = "targets"
     device: str = "cpu"
@@ -25,6 +26,9 @@ class Case:
     layout: str = "contiguous"
     # The axes of a reduction, joined by ",".
     axis: str = "all"
+    # For segments and scatters: how many there are, and a pattern from data.py.
+    groups: int = 0
+    places: str = "even"
     # "python" or "rust".
     api: str = "python"
     # "one" or "all", for the peer too.
@@ -43,10 +47,11 @@ class Case:
         return math.prod(self.lengths)
 
     def __str__(self) -> str:
-        usual = {"normal", "contiguous", "python", "one", "work"}
-        notes = (self.data, self.layout, self.api, self.threads, self.clock)
+        usual = {"normal", "even", "contiguous", "python", "one", "work"}
+        notes = (self.data, self.places, self.layout, self.api, self.threads, self.clock)
         words = [self.device, self.op, self.dtype, self.shape]
         words += [] if self.axis == "all" else [f"axis={self.axis}"]
+        words += [f"into {self.groups}"] if self.groups else []
         return " ".join(words + [note for note in notes if note not in usual])
 
 

@@ -36,6 +36,27 @@ LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+# Each turns uniform values from 0 to 1 into others, which stand for slots or for offsets.
+PLACES: dict[str, Callable[[Tensor], Tensor]] = {
+    "even": lambda x: x,
+    "hot": torch.zeros_like,
+    "power_law": lambda x: x**8,
+    "in_order": lambda x: x.sort().values,
+}
+
+
+def indices(case: Case) -> Tensor:
+    uniform = torch.rand(case.lengths[0], dtype=torch.float64, device=case.device)
+    return (PLACES[case.places](uniform) * case.groups).long()
+
+
+def offsets(case: Case) -> Tensor:
+    """The lengths are those of the slots that `indices` fills, in any order."""
+    lengths = torch.bincount(indices(case), minlength=case.groups)
+    shuffled = lengths[torch.randperm(case.groups, device=case.device)]
+    return torch.cat([shuffled.new_zeros(1), shuffled.cumsum(0)])
+
+
 def _cancelling_slices(case: Case, dtype: torch.dtype) -> Tensor:
     """In each slice, all but two elements are huge and cancel, so no estimate can tell its sum."""
     values = torch.randn(case.lengths, dtype=dtype, device=case.device)

@@ -1,11 +1,13 @@
 """Each operation: our call, the peers' calls, and a check of our result."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+import data
 import numpy as np
 import samebits as sb
 import torch
@@ -188,7 +190,71 @@ def _order(name: str) -> Operation:
     return Operation(lambda x: sb.topk(x, k), is_right, {"torch": lambda x: torch.topk(x, k)})
 
 
+def _deterministic(call: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    def wrapped(x: Tensor) -> Tensor:
+        torch.use_deterministic_algorithms(True)
+        result = call(x)
+        torch.use_deterministic_algorithms(False)
+        return result
+
+    return wrapped
+
+
+def _near(wide_peer: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor], bool]:
+    """Checks sums against PyTorch in float64, which misses the last bit; the tests have that."""
+
+    def is_right(x: Tensor, result: Tensor) -> bool:
+        wide = x.double()
+        unit = torch.finfo(result.dtype).eps if result.is_floating_point() else 0
+        slack = 1e-7 * wide.nan_to_num().abs().max().item()
+        return torch.allclose(result.double(), wide_peer(wide), unit, slack, equal_nan=True)
+
+    return is_right
+
+
+def _cumsum(axis: int) -> Operation:
+    def in_torch(x: Tensor) -> Tensor:
+        return torch.cumsum(x, axis)
+
+    peers = {"torch": in_torch, "deterministic": _deterministic(in_torch)}
+    peers["numpy"] = lambda x: np.cumsum(x, axis)
+    return Operation(lambda x: sb.cumsum(x, axis), _near(in_torch), peers)
+
+
+def _index_add(case: Case) -> Operation:
+    index = data.indices(case)
+    zeros = torch.zeros(case.groups, *case.lengths[1:], dtype=getattr(torch, case.dtype))
+    arrays = (zeros.to(case.device), index)
+    host = (data.as_numpy(zeros), index.cpu().numpy())
+
+    def in_torch(source: Tensor) -> Tensor:
+        return torch.index_add(arrays[0].to(source.dtype), 0, index, source)
+
+    def in_numpy(source: np.ndarray) -> None:
+        np.add.at(host[0].copy(), host[1], source)
+
+    return Operation(
+        lambda source: sb.index_add(*(arrays if isinstance(source, Tensor) else host), source),
+        _near(in_torch),
+        {"torch": in_torch, "deterministic": _deterministic(in_torch), "numpy": in_numpy},
+    )
+
+
+def _segment_sum(case: Case) -> Operation:
+    offsets = data.offsets(case)
+
+    def in_torch(x: Tensor) -> Tensor:
+        return torch.segment_reduce(x, "sum", offsets=offsets)
+
+    return Operation(lambda x: sb.segment_sum(x, offsets), _near(in_torch), {"torch": in_torch})
+
+
+@functools.lru_cache(maxsize=2)
 def of(case: Case) -> Operation:
+    if case.op == "cumsum":
+        return _cumsum(0 if case.axis == "all" else int(case.axis))
+    if case.groups:
+        return {"index_add": _index_add, "segment_sum": _segment_sum}[case.op](case)
     if "sort" in case.op or case.op.startswith("top_"):
         return _order(case.op)
     if case.axis == "all":

@@ -44,8 +44,8 @@ def memory_speed(case: Case, x: Tensor, result: Any) -> Stopwatch:
     read, written = (
         sum(t.nbytes for t in tensors(value)) for value in (operations.of(case).prepare(x), result)
     )
-    if written < 64:
-        return python_call(case, torch.sum, torch.randn(read // 4, device=x.device))
+    if written < read / 16:
+        return python_call(case, torch.sum, torch.randn((read + written) // 4, device=x.device))
     source = torch.randn((read + written) // 8, device=x.device)
     return python_call(case, torch.empty_like(source).copy_, source)
 
@@ -64,8 +64,11 @@ def peer_stopwatch(case: Case, x: Tensor, result: Tensor) -> Stopwatch:
             return python_call(case, operation.ours, normal)
         case "one_thread":
             return python_call(dataclasses.replace(case, threads="one"), operation.ours, x)
-        case "torch":
-            return python_call(case, operation.peers["torch"], x)
+        case "even_places":
+            even = operations.of(dataclasses.replace(case, places="even"))
+            return python_call(case, even.ours, x)
+        case "torch" | "deterministic":
+            return python_call(case, operation.peers[case.peer], x)
         case _:
             return python_call(case, operation.peers[case.peer], data.as_numpy(x))
 

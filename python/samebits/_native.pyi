@@ -221,6 +221,26 @@ def argmax(
     determinism: _Determinism = None,
     out: _Array | None = None,
 ) -> _Array: ...
+def cumsum(
+    x: _Array,
+    axis: SupportsIndex | None = None,
+    exclusive: bool = False,
+    reverse: bool = False,
+    *,
+    dtype: _DType | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def segment_sum(
+    x: _Array, offsets: _Array, *, dtype: _DType | None = None, out: _Array | None = None
+) -> _Array: ...
+def segment_min(x: _Array, offsets: _Array, *, out: _Array | None = None) -> _Array: ...
+def segment_max(x: _Array, offsets: _Array, *, out: _Array | None = None) -> _Array: ...
+def index_add(
+    x: _Array, index: _Array, source: _Array, axis: SupportsIndex = 0, *, out: _Array | None = None
+) -> _Array: ...
+def scatter_add(
+    x: _Array, index: _Array, source: _Array, axis: SupportsIndex = 0, *, out: _Array | None = None
+) -> _Array: ...
 def sort(
     x: _Array, axis: SupportsIndex = -1, descending: bool = False, *, out: _Array | None = None
 ) -> _Array: ...

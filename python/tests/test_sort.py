@@ -71,8 +71,9 @@ def test_bad_arguments_are_named(home):
     x = home.put(np.zeros((2, 3), "float32"))
     with pytest.raises(ValueError, match="k is 4, but the axis has only 3 elements"):
         sb.topk(x, 4)
-    with pytest.raises(ValueError, match="k is -1"):
-        sb.topk(x, -1)
+    for k, error in [(-1, ValueError), (2**70, ValueError), (1.5, TypeError), (True, TypeError)]:
+        with pytest.raises(error, match=f"k is {k}, "):
+            sb.topk(x, k)
     with pytest.raises(np.exceptions.AxisError, match="axis 2"):
         sb.sort(x, 2)
     with pytest.raises(TypeError, match="axis is None, and must be an integer"):

@@ -29,7 +29,7 @@ pub struct Cast {
 
 impl Cast {
     /// The cast of `input` elements to `output`.
-    #[inline]
+    #[inline(always)]
     pub fn new(input: Encoding, output: Format, overflow: Overflow) -> Self {
         let small = |format: Format| if format.bits() <= 16 { format } else { Format::F16 };
         let (source, format) = match input {

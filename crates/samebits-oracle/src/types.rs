@@ -73,6 +73,16 @@ impl Type {
         if self.name == "bool" { code.min(1) } else { self.wrap(code) }
     }
 
+    /// The code of the greatest value, or of the least.
+    pub fn extreme(&self, greatest: bool) -> u64 {
+        let top = self.infinity.unwrap_or(self.largest);
+        match (greatest, self.float.is_some() && self.sign != 0) {
+            (true, _) => top,
+            (false, true) => self.sign | top,
+            (false, false) => self.sign,
+        }
+    }
+
     /// The low bits of `code`.
     pub fn wrap(&self, code: u64) -> u64 {
         code & (u64::MAX >> (64 - self.bits))

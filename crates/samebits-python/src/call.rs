@@ -57,7 +57,7 @@ impl<'py> Output<'py> {
         choose: impl FnOnce(Option<DType>) -> PyResult<DType>,
     ) -> PyResult<Self> {
         let Some(given) = &out else {
-            return Ok(Self { array: x.empty(shape, choose(dtype)?)?, given: None });
+            return Ok(x.empty(shape, choose(dtype)?)?.into());
         };
         let array = x.read_out(given, shape)?;
         let dtype = choose(dtype.or(Some(array.dtype())))?;
@@ -76,6 +76,13 @@ impl<'py> Output<'py> {
             Some(given) => self.array.framework.note_written(&self.array.object).map(|()| given),
             None => self.array.into_result(x),
         }
+    }
+}
+
+impl<'py> From<Array<'py>> for Output<'py> {
+    /// A new array.
+    fn from(array: Array<'py>) -> Self {
+        Self { array, given: None }
     }
 }
 

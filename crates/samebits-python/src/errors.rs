@@ -1,6 +1,6 @@
 //! The library's errors as Python's.
 
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use samebits::Error;
 
@@ -22,6 +22,7 @@ fn exception(error: Error) -> PyErr {
     match error {
         Error::OutputType { .. }
         | Error::IndexType { .. }
+        | Error::PlacesType { .. }
         | Error::InputType { .. }
         | Error::DequantizedType { .. }
         | Error::QuantizedType { .. }
@@ -31,6 +32,10 @@ fn exception(error: Error) -> PyErr {
             tuple(&actual),
             tuple(&expected)
         )),
+        Error::Index { .. } => PyIndexError::new_err(message),
+        Error::InReplay(cause) if matches!(*cause, Error::Index { .. }) => {
+            PyIndexError::new_err(message)
+        }
         Error::Axis { .. } => axis_error(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::NoGpu { .. } | Error::Cuda(_) => PyRuntimeError::new_err(message),

@@ -9,6 +9,7 @@ mod dtypes;
 mod elementwise;
 mod errors;
 mod frameworks;
+mod groups;
 mod lease;
 mod reduce;
 mod settings;
@@ -28,6 +29,8 @@ mod _native {
     };
     #[pymodule_export]
     use crate::frameworks::exported::DLPackArray;
+    #[pymodule_export]
+    use crate::groups::{cumsum, index_add, scatter_add, segment_max, segment_min, segment_sum};
     #[pymodule_export]
     use crate::reduce::{
         argmax, argmin, has_negative_zero, max, mean, min, nanmax, nanmean, nanmin, nansum, norm,

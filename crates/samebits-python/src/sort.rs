@@ -1,7 +1,8 @@
 //! Sorts and top-k.
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyBool;
 use samebits::{DType, SortOptions};
 
 use crate::array::Array;
@@ -78,6 +79,18 @@ pub fn sort_by_key<'py>(
     Ok((sorted.finish(&keys)?, moved.finish(&values)?))
 }
 
+fn count(k: &Object<'_>) -> PyResult<usize> {
+    match k.extract::<usize>() {
+        Ok(count) if !k.is_instance_of::<PyBool>() => Ok(count),
+        Err(error) if error.is_instance_of::<PyOverflowError>(k.py()) => {
+            Err(PyValueError::new_err(format!(
+                "k is {k}, and must be from 0 to the length of the axis"
+            )))
+        }
+        _ => Err(PyTypeError::new_err(format!("k is {k:?}, and must be an integer"))),
+    }
+}
+
 /// The `k` largest elements along `axis`, or the smallest, and their indices.
 ///
 /// They are the first `k` of `sort` and `argsort`, descending if `largest`.
@@ -85,13 +98,12 @@ pub fn sort_by_key<'py>(
 #[pyo3(signature = (x, k, axis=Axis(-1), largest=true), text_signature = "(x, k, axis=-1, largest=True)")]
 pub fn topk<'py>(
     x: &Object<'py>,
-    k: isize,
+    k: &Object<'py>,
     axis: Axis,
     largest: bool,
 ) -> PyResult<(Object<'py>, Object<'py>)> {
     let (x, options) = (Array::read(x, "x")?, SortOptions::along(axis.0).descending(largest));
-    let k = usize::try_from(k)
-        .map_err(|_| PyValueError::new_err(format!("k is {k}, and must not be negative")))?;
+    let k = count(k)?;
     let shape = options.top_shape(x.shape(), k).or_raise()?;
     let (top, indices) = (
         new_output(&x, shape.as_ref(), x.dtype())?,

@@ -8,8 +8,10 @@ use crate::elementwise::MapPlan;
 use crate::gpu::Scratch;
 use crate::quantize::BlocksPlan;
 use crate::reduce::{self, AxesPlan, Request, WholePlan};
+use crate::scan::{self, ScanOptions, ScanPlan};
+use crate::segments::{self, SegmentsPlan};
 use crate::sort::{self, GatherPlan, SortPlan};
-use crate::staging::Staged;
+use crate::staging::{self, Staged};
 use crate::{
     DType, Elementwise, Error, Operand, Place, Quantized, ReduceOptions, Reduction, Result,
     Scaling, SortOptions, View, ViewMut,
@@ -20,6 +22,8 @@ pub enum Plan {
     Whole(WholePlan),
     Axes(AxesPlan),
     Records(RecordsPlan),
+    Scan(ScanPlan),
+    Segments(SegmentsPlan),
     Sort(SortPlan),
     Gather(GatherPlan),
     Map(MapPlan),
@@ -55,7 +59,7 @@ pub trait Backend {
 /// Something that computes: a [`Cpu`](crate::Cpu) or a [`Gpu`](crate::cuda::Gpu). All give the same bits.
 ///
 /// The output's type chooses the result's. A GPU call returns once its work is queued, unless it
-/// must check for a NaN that FP6 or FP4 cannot hold.
+/// must check indices or offsets, or for a NaN that FP6 or FP4 cannot hold.
 pub trait Device: Backend {
     /// Reduces all of `x` to the one element of `out`.
     fn reduce(&self, reduction: Reduction, x: &View, out: &mut ViewMut) -> Result<()> {
@@ -80,6 +84,59 @@ pub trait Device: Backend {
     /// two are broadcast to one shape first.
     fn vecdot(&self, a: &View, b: &View, options: &ReduceOptions, out: &mut ViewMut) -> Result<()> {
         reduce(self, &Request::vecdot(a, b, options)?, &[("a", a), ("b", b)], out.view())
+    }
+
+    /// Writes the exact sum of every prefix of `x` along an axis, each rounded once or wrapped as
+    /// for [`Reduction::Sum`]. `out` has the shape of `x`, and may overlap it.
+    fn cumsum(&self, x: &View, options: ScanOptions, out: &mut ViewMut) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { scan::cumsum(self, x, options, out.view()) }
+    }
+
+    /// Writes the sum, minimum or maximum of each segment of `x` along its first axis. Segment `i` is
+    /// from `offsets[i]` up to `offsets[i + 1]`, which are 32- or 64-bit integers that do not decrease.
+    /// `out` has the [shape of the results](crate::segments_shape).
+    ///
+    /// An empty segment's sum is +0. Its minimum is the type's greatest value, and its maximum the least.
+    fn reduce_segments(
+        &self,
+        reduction: Reduction,
+        x: &View,
+        offsets: &View,
+        out: &mut ViewMut,
+    ) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { segments::reduce(self, reduction, [x, offsets, out.view()]) }
+    }
+
+    /// Writes `x` with slice `i` of `source` along `axis` added to its slice `index[i]`. Each result
+    /// is an exact sum, rounded once or wrapped; that of booleans is their "or". `index` is a vector
+    /// of 32- or 64-bit integers, and the other arrays have one type. `out` may overlap any.
+    fn index_add(
+        &self,
+        x: &View,
+        index: &View,
+        source: &View,
+        axis: isize,
+        out: &mut ViewMut,
+    ) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { segments::index_add(self, [x, index, source, out.view()], axis) }
+    }
+
+    /// Like [`Device::index_add`], with an index for each element: that of `source` goes to the same
+    /// place in `x`, but along `axis` to its index. `index` has as many axes as the others, and is
+    /// no longer than `source` along any, nor than `x` along any but `axis`.
+    fn scatter_add(
+        &self,
+        x: &View,
+        index: &View,
+        source: &View,
+        axis: isize,
+        out: &mut ViewMut,
+    ) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { segments::scatter_add(self, [x, index, source, out.view()], axis) }
     }
 
     /// Writes the rows of `x` in order; see [`SortOptions`]. `out` may overlap `x`.
@@ -226,21 +283,15 @@ pub(crate) unsafe fn run_rounding(
     let (dtype, direct) = (out.dtype(), plan(out)?);
     let rounds =
         !matches!(&direct, Plan::Axes(plan) if matches!(plan.task, reduce::Task::Best { .. }));
-    let lacks_nan = rounds && dtype.format().is_some_and(|format| format.nan().is_none());
-    // SAFETY: as the caller promises; the temporary array is in the scratch, which outlives it.
+    let lacks_nan = rounds && staging::lacks_nan(dtype);
+    // SAFETY: as the caller promises.
     unsafe {
         if !lacks_nan && !inputs.iter().any(|(_, input)| input.may_overlap(out)) {
             return run(backend, &direct, inputs, &[("out", out)]);
         }
-        let temporary = Staged::temporary(backend, dtype, out.layout().shape())?;
-        let staged = temporary.view();
-        run(backend, &plan(staged)?, inputs, &[("out", staged)])?;
-        run(
-            backend,
-            &Plan::Map(MapPlan::between(staged, out, lacks_nan)?),
-            &[("out", staged)],
-            &[("out", out)],
-        )
+        let staged = Staged::stand_in(backend, out, lacks_nan)?;
+        run(backend, &plan(staged.view())?, inputs, &[("out", staged.view())])?;
+        staged.finish(backend)
     }
 }
 

@@ -3,13 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use samebits_core::Fault;
 use samebits_kernels::emulator::{self, Memory};
 use samebits_kernels::launch::Kernel;
 use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 
 use crate::device::{Arrays, Backend, Plan};
 use crate::gpu::{self, Launcher, Scratch};
-use crate::{DType, Error, Place, Result};
+use crate::{Place, Result};
 
 /// Runs the GPU kernels and their launch plans on host memory, slowly, to test them without a GPU.
 ///
@@ -127,9 +128,9 @@ impl Launcher for Call<'_> {
         Ok(())
     }
 
-    fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
-        let report = self.allocate(4);
+    fn watch(&self, launch: impl FnOnce(u64) -> Result<()>) -> Result<Option<Fault>> {
+        let report = self.allocate(size_of::<Fault>());
         launch(address(&report))?;
-        if report[0].get() == 0 { Ok(()) } else { Err(Error::NanNotRepresentable { dtype }) }
+        Ok(Fault::from_words(bytemuck::cast([report[0].get(), report[1].get()])))
     }
 }

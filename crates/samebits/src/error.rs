@@ -1,5 +1,7 @@
 //! What can go wrong.
 
+use samebits_core::Fault;
+
 use crate::{DType, Place, Scalar};
 
 /// The result of a call that can fail.
@@ -44,6 +46,21 @@ pub enum Error {
     TooFewElements { k: usize, len: usize },
     #[error("keys have shape {keys:?}, but values have shape {values:?}")]
     KeysAndValues { keys: Vec<usize>, values: Vec<usize> },
+    #[error("{problem}")]
+    Shapes { problem: String },
+    #[error("{argument} has dtype {dtype}, but must hold 32- or 64-bit integers")]
+    PlacesType { argument: &'static str, dtype: DType },
+    /// The position counts in row-major order.
+    #[error("index has {value} at position {position}, which is out of range for an axis of {len}")]
+    Index { position: u64, value: i128, len: u64 },
+    #[error("offsets has {value} at position {position}, which is not from 0 to {len}")]
+    Offset { position: u64, value: i128, len: u64 },
+    #[error(
+        "offsets has {value} at position {position}, which is less than the {previous} before it"
+    )]
+    DecreasingOffsets { position: u64, value: i128, previous: u64 },
+    #[error("a replayed CUDA graph left an output unwritten: {0}")]
+    InReplay(#[source] Box<Error>),
     #[error("axis {axis} is named twice")]
     RepeatedAxis { axis: usize },
     #[error("{operation} takes no {option}")]
@@ -90,4 +107,21 @@ pub enum Error {
     Allocator(#[source] Box<dyn std::error::Error + Send + Sync>),
     #[error("the CUDA driver failed: {0}")]
     Cuda(#[from] cudarc::driver::DriverError),
+}
+
+impl Error {
+    /// The error for a bad index or offset.
+    pub(crate) fn of_fault(fault: Fault) -> Self {
+        let Fault { position, bound, .. } = fault;
+        let value = if fault.is_signed == 0 {
+            fault.value.into()
+        } else {
+            fault.value.cast_signed().into()
+        };
+        match fault.kind {
+            Fault::INDEX => Self::Index { position, value, len: bound },
+            Fault::OFFSET => Self::Offset { position, value, len: bound },
+            _ => Self::DecreasingOffsets { position, value, previous: bound },
+        }
+    }
 }

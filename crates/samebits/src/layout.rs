@@ -84,6 +84,14 @@ impl Layout {
         }
     }
 
+    /// The same but for one axis, which reaches no further than before.
+    pub(crate) fn with_axis(&self, axis: usize, len: usize, stride: isize) -> Self {
+        let mut changed = self.clone();
+        (changed.shape[axis], changed.strides[axis]) = (len, stride);
+        changed.len = self.len.checked_div(self.shape[axis]).unwrap_or(0) * len;
+        changed
+    }
+
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape

@@ -33,6 +33,8 @@ mod layout;
 pub mod ndarray;
 mod quantize;
 mod reduce;
+mod scan;
+mod segments;
 mod slices;
 mod sort;
 mod staging;
@@ -53,6 +55,8 @@ pub use reduce::{Determinism, ReduceOptions, Reduction};
 pub use samebits_core::{
     BlockFormat, DType, Element, Encoding, Format, Overflow, ScaleRounding, minifloat, scalar,
 };
+pub use scan::ScanOptions;
+pub use segments::segments_shape;
 pub use slices::*;
 pub use sort::SortOptions;
 pub use view::{Place, View, ViewMut};

@@ -4,6 +4,7 @@ use samebits_core::SortKey;
 
 use crate::device::{self, Backend, Plan};
 use crate::layout::PerAxis;
+use crate::reduce::check_indices;
 use crate::staging::Staged;
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Result, View};
@@ -55,6 +56,8 @@ impl SortOptions {
 pub struct SortPlan {
     pub(crate) key: SortKey,
     pub(crate) dtype: DType,
+    /// The low bytes of a key that may differ.
+    pub(crate) digits: usize,
     pub(crate) len: usize,
     pub(crate) kept: usize,
     /// The start of each row in the input, the values and the indices.
@@ -72,16 +75,6 @@ pub struct GatherPlan {
     pub(crate) elements: Walk<3>,
     /// The stride along a row of the source.
     pub(crate) stride: isize,
-}
-
-fn check_shape(out: &View, expected: &[usize]) -> Result<()> {
-    if out.layout().shape() != expected {
-        return Err(Error::OutputShape {
-            expected: expected.to_vec(),
-            actual: out.layout().shape().to_vec(),
-        });
-    }
-    Ok(())
 }
 
 fn check_type(operation: &'static str, input: &View, out: &View, is_allowed: bool) -> Result<()> {
@@ -109,18 +102,11 @@ pub(crate) unsafe fn sort(
     let (len, kept) = (shape[axis], k.unwrap_or(shape[axis]));
     let out_shape = options.top_shape(shape, kept)?;
     values.map_or(Ok(()), |out| check_type(operation, x, out, out.dtype() == x.dtype()))?;
-    indices.map_or(Ok(()), |out| {
-        check_type(
-            operation,
-            x,
-            out,
-            out.dtype() == DType::I64 || (out.dtype() == DType::I32 && len <= 1 << 31),
-        )
-    })?;
+    indices.map_or(Ok(()), |out| check_indices(operation, x.dtype(), out.dtype(), len))?;
     let outputs = [("out", values), ("indices", indices)]
         .into_iter()
         .filter_map(|(name, out)| Some((name, out?)));
-    outputs.clone().try_for_each(|(_, out)| check_shape(out, out_shape.as_ref()))?;
+    outputs.clone().try_for_each(|(_, out)| out.check_shape(out_shape.as_ref()))?;
     device::check_places(backend, outputs.chain([("x", x)]))?;
     if out_shape.as_ref().contains(&0) {
         return Ok(());
@@ -146,8 +132,17 @@ pub(crate) unsafe fn sort(
             .map(|other| Axis { size: shape[other], strides: strides(other) });
         let rows = Walk::new(arrays.map(|array| array.map_or(0, View::address)), sizes, others);
         let (key, dtype) = (SortKey::new(x.dtype().encoding(), options.descending), x.dtype());
-        let plan =
-            Plan::Sort(SortPlan { key, dtype, len, kept, rows, strides: strides(axis), sizes });
+        let digits = dtype.size();
+        let plan = Plan::Sort(SortPlan {
+            key,
+            dtype,
+            digits,
+            len,
+            kept,
+            rows,
+            strides: strides(axis),
+            sizes,
+        });
         let outputs: PerAxis<_> = arrays[1..].iter().flatten().map(|&out| ("out", out)).collect();
         device::run(backend, &plan, &[("x", input.view())], &outputs)?;
         [&values, &indices].into_iter().flatten().try_for_each(|out| out.finish(backend))
@@ -173,7 +168,7 @@ pub(crate) unsafe fn sort_by_key(
         });
     }
     check_type("sort_by_key", values, out_values, out_values.dtype() == values.dtype())?;
-    check_shape(out_values, shape)?;
+    out_values.check_shape(shape)?;
     device::check_places(backend, [("values", values), ("out", out_values)].into_iter())?;
 
     // SAFETY: the plan is made from these views, once the sort has written every index.

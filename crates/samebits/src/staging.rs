@@ -3,14 +3,21 @@
 use crate::device::{self, Backend, Plan};
 use crate::elementwise::MapPlan;
 use crate::gpu::Scratch;
-use crate::{DType, Layout, Result, View};
+use crate::{DType, Layout, Place, Result, View};
 
 /// An array, or a row-major one in its stead.
 pub(crate) struct Staged<'a> {
     view: View<'a>,
-    /// The output that the temporary array is for.
+    /// The output that this is, or is for.
     target: Option<&'a View<'a>>,
-    _memory: Option<Scratch>,
+    /// Whether it may get a NaN that the output's type lacks.
+    may_lack_nan: bool,
+    memory: Option<Scratch>,
+}
+
+/// Whether a result of `dtype` that is rounded may be a NaN that it cannot hold.
+pub(crate) fn lacks_nan(dtype: DType) -> bool {
+    dtype.format().is_some_and(|format| format.nan().is_none())
 }
 
 fn is_aligned(view: &View) -> bool {
@@ -22,7 +29,7 @@ fn is_aligned(view: &View) -> bool {
 
 impl<'a> Staged<'a> {
     fn direct(view: &View<'a>) -> Self {
-        Self { view: view.clone(), target: None, _memory: None }
+        Self { view: view.clone(), target: None, may_lack_nan: false, memory: None }
     }
 
     /// A new array.
@@ -46,7 +53,7 @@ impl<'a> Staged<'a> {
                 backend.place(),
             )
         };
-        Ok(Self { view, target: None, _memory: Some(memory) })
+        Ok(Self { view, target: None, may_lack_nan: false, memory: Some(memory) })
     }
 
     /// A copy of `input`.
@@ -58,12 +65,7 @@ impl<'a> Staged<'a> {
         // SAFETY: the plan is made from these views, and writes all of the new one.
         unsafe {
             let copy = Self::temporary(backend, input.dtype(), input.layout().shape())?;
-            device::run(
-                backend,
-                &Plan::Map(MapPlan::between(input, &copy.view, false)?),
-                &[("x", input)],
-                &[("x", &copy.view)],
-            )?;
+            copy_between(backend, input, &copy.view, false)?;
             Ok(copy)
         }
     }
@@ -82,6 +84,26 @@ impl<'a> Staged<'a> {
         }
     }
 
+    /// Like [`Staged::input`], and a copy too if it may overlap `out`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Staged::copy`].
+    pub unsafe fn apart(
+        backend: &(impl Backend + ?Sized),
+        input: &View<'a>,
+        out: &View,
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if input.may_overlap(out) {
+                Self::copy(backend, input)
+            } else {
+                Self::input(backend, input)
+            }
+        }
+    }
+
     /// `out`, or a new array if it is not aligned or may overlap one of `inputs`.
     ///
     /// # Safety
@@ -93,30 +115,103 @@ impl<'a> Staged<'a> {
         inputs: &[&View],
     ) -> Result<Self> {
         if is_aligned(out) && !inputs.iter().any(|input| input.may_overlap(out)) {
-            return Ok(Self::direct(out));
+            return Ok(Self { target: Some(out), ..Self::direct(out) });
         }
         // SAFETY: as the caller promises.
-        Ok(Self {
-            target: Some(out),
-            ..unsafe { Self::temporary(backend, out.dtype(), out.layout().shape()) }?
-        })
+        unsafe { Self::stand_in(backend, out, false) }
+    }
+
+    /// Like [`Staged::output`], for results that are rounded. If one is a NaN that `out` cannot hold,
+    /// [`Staged::finish`] fails and leaves that unwritten.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Staged::output`].
+    pub unsafe fn rounded(
+        backend: &(impl Backend + ?Sized),
+        out: &'a View<'a>,
+        inputs: &[&View],
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if lacks_nan(out.dtype()) {
+                Self::stand_in(backend, out, true)
+            } else {
+                Self::output(backend, out, inputs)
+            }
+        }
+    }
+
+    /// A new array for `out`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Staged::output`].
+    pub unsafe fn stand_in(
+        backend: &(impl Backend + ?Sized),
+        out: &'a View<'a>,
+        may_lack_nan: bool,
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        let temporary = unsafe { Self::temporary(backend, out.dtype(), out.layout().shape()) }?;
+        Ok(Self { target: Some(out), may_lack_nan, ..temporary })
+    }
+
+    /// The same input or output, without gaps and in row-major order.
+    ///
+    /// # Safety
+    ///
+    /// As for the call that made this.
+    pub unsafe fn in_row_major(self, backend: &(impl Backend + ?Sized)) -> Result<Self> {
+        if self.view.layout().is_contiguous(self.view.dtype().size()) {
+            return Ok(self);
+        }
+        // SAFETY: as the caller promises.
+        unsafe {
+            match self.target {
+                Some(out) => Self::stand_in(backend, out, self.may_lack_nan),
+                None => Self::copy(backend, &self.view),
+            }
+        }
     }
 
     pub fn view(&self) -> &View<'a> {
         &self.view
     }
 
+    /// The output that this is a new array for.
+    fn replaced(&self) -> Option<&View<'a>> {
+        self.target.filter(|_| self.memory.is_some())
+    }
+
+    /// Starts a GPU's stand-in as a copy of its output. In a graph, a plan that meets a fault cannot
+    /// keep [`Staged::finish`] from running.
+    pub fn prefill(&self, backend: &(impl Backend + ?Sized)) -> Result<()> {
+        let Some(out) = self.replaced().filter(|out| out.place() != Place::Host) else {
+            return Ok(());
+        };
+        // SAFETY: `output`'s caller vouched for both.
+        unsafe { copy_between(backend, out, &self.view, false) }
+    }
+
     /// Copies an output's stand-in, which has been written, to it.
     pub fn finish(&self, backend: &(impl Backend + ?Sized)) -> Result<()> {
-        let Some(out) = self.target else { return Ok(()) };
-        // SAFETY: the plan is made from these views, and `output`'s caller vouched for them.
-        unsafe {
-            device::run(
-                backend,
-                &Plan::Map(MapPlan::between(&self.view, out, false)?),
-                &[("out", &self.view)],
-                &[("out", out)],
-            )
-        }
+        let Some(out) = self.replaced() else { return Ok(()) };
+        // SAFETY: `output`'s caller vouched for both.
+        unsafe { copy_between(backend, &self.view, out, self.may_lack_nan) }
     }
+}
+
+/// # Safety
+///
+/// `target` must be writable, and apart from `source`.
+unsafe fn copy_between(
+    backend: &(impl Backend + ?Sized),
+    source: &View,
+    target: &View,
+    checks: bool,
+) -> Result<()> {
+    let plan = Plan::Map(MapPlan::between(source, target, checks)?);
+    // SAFETY: the plan is made from these views.
+    unsafe { device::run(backend, &plan, &[("x", source)], &[("out", target)]) }
 }

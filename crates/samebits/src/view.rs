@@ -141,6 +141,33 @@ impl<'a> View<'a> {
         own.start.max(other.start) < own.end.min(other.end)
     }
 
+    /// The elements at `range` along `axis`, which must have them.
+    pub(crate) fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
+        let stride = self.layout.strides()[axis];
+        self.along(axis, if range.is_empty() { 0 } else { range.start }, range.len(), stride)
+    }
+
+    /// The array backward along `axis`. It must have elements.
+    pub(crate) fn flipped(&self, axis: usize) -> Self {
+        let (len, stride) = (self.layout.shape()[axis], self.layout.strides()[axis]);
+        self.along(axis, len - 1, len, stride.wrapping_neg())
+    }
+
+    fn along(&self, axis: usize, first: usize, len: usize, stride: isize) -> Self {
+        let address =
+            self.address.wrapping_add_signed(first as isize * self.layout.strides()[axis]);
+        Self { address, layout: self.layout.with_axis(axis, len, stride), ..*self }
+    }
+
+    /// Checks that this output has the `expected` shape.
+    pub(crate) fn check_shape(&self, expected: &[usize]) -> Result<()> {
+        if self.layout.shape() != expected {
+            let actual = self.layout.shape().to_vec();
+            return Err(Error::OutputShape { expected: expected.to_vec(), actual });
+        }
+        Ok(())
+    }
+
     fn contiguous_bytes(&self) -> Result<usize> {
         if !self.layout.is_contiguous(self.dtype.size()) {
             return Err(self.layout.error("is not contiguous"));

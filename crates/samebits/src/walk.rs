@@ -60,6 +60,17 @@ impl<const N: usize> Walk<N> {
         Self { start, inner, outer }
     }
 
+    /// The `axes` as they are given, fastest first, without those of size 1.
+    pub fn in_order(start: [usize; N], axes: impl Iterator<Item = Axis<N>>) -> Self {
+        let mut outer: PerAxis<_> = axes.filter(|axis| axis.size != 1).collect();
+        if outer.iter().any(|axis| axis.size == 0) {
+            outer = PerAxis::from_slice(&[Axis { size: 0, strides: [0; N] }]);
+        }
+        let inner =
+            if outer.is_empty() { Axis { size: 1, strides: [0; N] } } else { outer.remove(0) };
+        Self { start, inner, outer }
+    }
+
     /// The number of positions.
     #[inline]
     pub fn len(&self) -> usize {

@@ -11,6 +11,7 @@ mod formula;
 mod interval;
 mod lanes;
 mod record;
+mod running;
 mod tally;
 mod totals;
 
@@ -20,6 +21,7 @@ pub use formula::{Formula, Terms, UNREPRESENTABLE};
 pub use interval::Interval;
 pub use lanes::{FloatUnit, Lanes};
 pub use record::Record;
+pub use running::Running;
 pub use tally::{
     Adding, CountingNan, FineDrifting, FineMoments, FineSum, RoughMoments, Tally, TallyState,
 };

@@ -153,6 +153,31 @@ impl Limbs for GlobalLimbs {
     }
 }
 
+/// A thread's words in shared memory. A word's copies lie side by side.
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub first: Shared<u64>,
+    pub stride: u32,
+    pub count: u32,
+}
+
+impl Limbs for Column {
+    #[inline(always)]
+    fn count(&self) -> u32 {
+        self.count
+    }
+
+    #[inline(always)]
+    fn get(&self, index: u32) -> i64 {
+        self.first.get(index * self.stride).cast_signed()
+    }
+
+    #[inline(always)]
+    fn set(&mut self, index: u32, limb: i64) {
+        self.first.set(index * self.stride, limb.cast_unsigned());
+    }
+}
+
 /// An array of 32- or 64-bit words in the block's shared memory.
 #[derive(Clone, Copy)]
 pub struct Shared<W> {

@@ -9,10 +9,14 @@ pub mod grid;
 mod hardware;
 pub(crate) mod map;
 mod memory;
+pub(crate) mod places;
 #[cfg(all(target_arch = "nvptx64", feature = "entries"))]
 mod probes;
 pub(crate) mod records;
+pub(crate) mod redo;
 pub mod reduce;
+pub(crate) mod scan;
+pub(crate) mod segments;
 pub(crate) mod sort;
 pub(crate) mod sweep;
 pub mod warp;

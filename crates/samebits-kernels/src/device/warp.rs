@@ -69,3 +69,19 @@ pub fn sum_up_to<W: Word>(mut sum: W) -> W {
     }
     sum
 }
+
+/// Calls `work` once with each lane's own number, and then with that of each lane that `needs_help`
+/// in turn. It is told which of the two it is. One copy of its code serves both.
+#[inline(always)]
+pub(crate) fn alone_then_together(needs_help: bool, mut work: impl FnMut(u32, bool)) {
+    hardware::sync_warp();
+    let (mut waiting, mut owner, mut together) = (hardware::ballot(needs_help), lane(), false);
+    loop {
+        work(owner, together);
+        hardware::sync_warp();
+        if waiting == 0 {
+            return;
+        }
+        (owner, together, waiting) = (waiting.trailing_zeros(), true, waiting & (waiting - 1));
+    }
+}

@@ -387,7 +387,7 @@ const EXACT_BLOCK: Block = Block { threads: 32, loads: 1, shared_bytes: 0 };
 /// Computes the results that an estimate left in doubt, in integers, and clears the notes of them.
 pub const EXACT: Kernel<Exact> = kernel!("exact", Exact, EXACT_BLOCK, body::exact::<0>, fast);
 /// Likewise and quicker, for sums and means of aligned `f32` and `f64` along one axis, with neither
-/// repeats nor an initial value.
+/// repeats nor an initial value. All threads must be workers.
 pub const EXACT_SUM: [Kernel<Exact>; 2] = [
     kernel!("exact_sum_32", Exact, EXACT_BLOCK, body::exact::<32>, fast),
     kernel!("exact_sum_64", Exact, EXACT_BLOCK, body::exact::<64>, fast),

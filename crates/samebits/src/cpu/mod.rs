@@ -4,6 +4,7 @@ mod axes;
 mod blocks;
 mod f16c;
 mod float_environment;
+mod groups;
 mod map;
 mod memory;
 mod pages;
@@ -127,6 +128,11 @@ impl Backend for Cpu {
                     records::run(*self, plan);
                     Ok(())
                 }
+                Plan::Scan(plan) => {
+                    groups::scan(*self, plan);
+                    Ok(())
+                }
+                Plan::Segments(plan) => groups::reduce(*self, plan),
                 Plan::Sort(plan) => sort::run(*self, plan),
                 Plan::Gather(plan) => {
                     sort::gather(*self, plan);

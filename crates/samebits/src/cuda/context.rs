@@ -1,12 +1,13 @@
 //! What samebits keeps in a CUDA context for the life of the process.
 
 use std::ffi::CString;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{result, sys};
 use foldhash::HashMap;
+use samebits_core::Fault;
 use samebits_kernels::launch::{Block, Kernel};
 
 use super::PtxTarget;
@@ -32,7 +33,7 @@ pub(super) struct Context {
     functions: Mutex<HashMap<(PtxTarget, &'static str), Function>>,
     pub pool: Pool,
     pub workspaces: Workspaces,
-    replay_report: OnceLock<&'static AtomicU32>,
+    replay_report: OnceLock<&'static [AtomicU64; 4]>,
 }
 
 /// The maps stay whole if a thread panics, since each change is one insertion.
@@ -77,7 +78,7 @@ impl Context {
                 + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             functions: Mutex::default(),
-            pool: beside_capture(|| Pool::new(ordinal))?,
+            pool: Pool::default(),
             workspaces: Workspaces::default(),
             replay_report: OnceLock::new(),
         };
@@ -126,26 +127,31 @@ impl Context {
         }
     }
 
-    /// The address of a word of host memory that kernels in a graph can set.
+    /// The address of a [`Fault`] in host memory that kernels in a graph can write.
     pub fn replay_report(&self) -> Result<u64> {
         if self.replay_report.get().is_none() {
-            let flags = sys::CU_MEMHOSTALLOC_DEVICEMAP;
-            // SAFETY: the word is page-aligned and never freed; the GPU only stores all of it.
-            let word = unsafe {
-                AtomicU32::from_ptr(beside_capture(|| Ok(result::malloc_host(4, flags)?))?.cast())
+            let (bytes, flags) = (size_of::<Fault>(), sys::CU_MEMHOSTALLOC_DEVICEMAP);
+            // SAFETY: the words are page-aligned, cleared first and never freed.
+            let words = unsafe {
+                let start = beside_capture(|| Ok(result::malloc_host(bytes, flags)?))?;
+                start.write_bytes(0, bytes);
+                &*start.cast()
             };
-            word.store(0, Ordering::Relaxed);
-            let _ = self.replay_report.set(word);
+            let _ = self.replay_report.set(words);
         }
         // With unified addressing, mapped memory has one address on both sides.
         Ok(self.replay_report.wait().as_ptr() as u64)
     }
 
-    /// Fails, once, if a replayed graph has set the word.
+    /// Fails, once, if a replayed graph has written a fault.
     pub fn check_replays(&self) -> Result<()> {
-        match self.replay_report.get() {
-            Some(word) if word.swap(0, Ordering::Relaxed) != 0 => Err(Error::NanInReplay),
-            _ => Ok(()),
+        let Some([first, rest @ ..]) = self.replay_report.get() else { return Ok(()) };
+        let first = first.swap(0, Ordering::Acquire);
+        let [position, value, bound] = rest.each_ref().map(|word| word.load(Ordering::Relaxed));
+        match Fault::from_words([first, position, value, bound]) {
+            None => Ok(()),
+            Some(Fault { kind: Fault::NAN, .. }) => Err(Error::NanInReplay),
+            Some(fault) => Err(Error::InReplay(Box::new(Error::of_fault(fault)))),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{Borrowed, Buffer, Gpu};
 use crate::quantize::quantized_lens;
 use crate::{
     BlockFormat, Device, Element, Elementwise, Layout, Overflow, Quantized, ReduceOptions,
-    Reduction, Result, Scaling, SortOptions, View, ViewMut,
+    Reduction, Result, Scaling, ScanOptions, SortOptions, View, ViewMut,
 };
 
 impl Gpu {
@@ -107,6 +107,60 @@ impl Gpu {
         self.shaped(a, options.output_shape(shape)?.as_ref(), |a, out| {
             self.vecdot(&a.reshape(shape)?, &b.view().reshape(shape)?, options, out)
         })
+    }
+
+    /// See [`cumsum`](crate::cumsum).
+    pub fn prefix_sums<T: Element>(&self, values: &impl DevicePtr<T>) -> Result<Buffer<T::Sum>> {
+        self.written(values, values.len(), |x, out| self.cumsum(&x, ScanOptions::default(), out))
+    }
+
+    fn reduce_segments_new<T: Element, I: Element, U: Element>(
+        &self,
+        reduction: Reduction,
+        values: &impl DevicePtr<T>,
+        offsets: &impl DevicePtr<I>,
+    ) -> Result<Buffer<U>> {
+        self.written(values, offsets.len().saturating_sub(1), |x, out| {
+            self.reduce_segments(reduction, &x, &self.borrow(offsets)?.view(), out)
+        })
+    }
+
+    /// See [`segment_sum`](crate::segment_sum).
+    pub fn segment_sum<T: Element, I: Element>(
+        &self,
+        values: &impl DevicePtr<T>,
+        offsets: &impl DevicePtr<I>,
+    ) -> Result<Buffer<T::Sum>> {
+        self.reduce_segments_new(Reduction::Sum, values, offsets)
+    }
+
+    /// See [`segment_min`](crate::segment_min).
+    pub fn segment_min<T: Element, I: Element>(
+        &self,
+        values: &impl DevicePtr<T>,
+        offsets: &impl DevicePtr<I>,
+    ) -> Result<Buffer<T>> {
+        self.reduce_segments_new(Reduction::Min, values, offsets)
+    }
+
+    /// See [`segment_max`](crate::segment_max).
+    pub fn segment_max<T: Element, I: Element>(
+        &self,
+        values: &impl DevicePtr<T>,
+        offsets: &impl DevicePtr<I>,
+    ) -> Result<Buffer<T>> {
+        self.reduce_segments_new(Reduction::Max, values, offsets)
+    }
+
+    /// See [`index_add`](crate::index_add).
+    pub fn added_at<T: Element, I: Element>(
+        &self,
+        x: &impl DevicePtr<T>,
+        index: &impl DevicePtr<I>,
+        source: &impl DevicePtr<T>,
+    ) -> Result<Buffer<T>> {
+        let (index, source) = (self.borrow(index)?, self.borrow(source)?);
+        self.written(x, x.len(), |x, out| self.index_add(&x, &index.view(), &source.view(), 0, out))
     }
 
     /// See [`sort`](crate::sort).

@@ -1,6 +1,7 @@
 //! Running plans on a CUDA stream that someone else owns.
 
 use cudarc::driver::{result, sys};
+use samebits_core::Fault;
 use samebits_kernels::launch::Kernel;
 use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 
@@ -9,7 +10,7 @@ use super::driver::{Entered, beside_capture};
 use super::{Event, Scratch};
 use crate::device::{Arrays, Backend, Plan};
 use crate::gpu::{self, Launcher};
-use crate::{DType, Error, Place, Result};
+use crate::{Error, Place, Result};
 
 /// A framework's source of GPU memory.
 ///
@@ -89,7 +90,7 @@ impl<'a> Queue<'a> {
         let _entered = self.enter()?;
         let address = beside_capture(|| {
             // SAFETY: the stream is alive.
-            unsafe { self.context.pool.allocate(bytes.max(1), self.stream) }
+            unsafe { self.context.pool.allocate(self.ordinal, bytes.max(1), self.stream) }
                 .map_err(|error| self.allocation_error(error, bytes))
         })?;
         let queue = Queue {
@@ -270,17 +271,16 @@ impl Launcher for Queue<'_> {
         unsafe { Queue::clear(self, address, len) }
     }
 
-    fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
+    fn watch(&self, launch: impl FnOnce(u64) -> Result<()>) -> Result<Option<Fault>> {
         if self.is_capturing()? {
-            return launch(self.context.replay_report()?);
+            return launch(self.context.replay_report()?).map(|()| None);
         }
-        let report = self.scratch(4)?;
+        let (report, mut words) = (self.scratch(size_of::<Fault>())?, [0; 4]);
         // SAFETY: the memory is ours in stream order.
-        unsafe { self.clear(report.address(), 4) }?;
+        unsafe { self.clear(report.address(), size_of::<Fault>()) }?;
         launch(report.address())?;
-        let mut reported = [0; 4];
         // SAFETY: the report has that many bytes.
-        unsafe { self.download(report.address(), &mut reported) }?;
-        if reported == [0; 4] { Ok(()) } else { Err(Error::NanNotRepresentable { dtype }) }
+        unsafe { self.download(report.address(), bytemuck::bytes_of_mut(&mut words)) }?;
+        Ok(Fault::from_words(words))
     }
 }

@@ -6,16 +6,21 @@ mod blocks;
 mod exhaustive;
 mod map;
 mod records;
+mod redo;
 mod reduce;
+mod scan;
+mod segments;
 mod sort;
 
 use std::any::Any;
 
+use samebits_core::Fault;
+use samebits_kernels::launch::axes::{FastAxes, Slices};
 use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 use samebits_kernels::launch::{Kernel, MAX_AXES, Strands};
 
 use crate::device::Plan;
-use crate::walk::Axis;
+use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Result};
 
 /// GPU memory for the work of one call. Dropping it frees it in stream order.
@@ -73,9 +78,14 @@ pub(crate) trait Launcher {
     /// The `len` bytes at `address` must be writable.
     unsafe fn clear(&self, address: u64, len: usize) -> Result<()>;
 
-    /// Gives `launch` the address of a `u32`, and fails if its kernels set that. `dtype` is the
-    /// type that cannot hold NaN.
-    fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()>;
+    /// Gives `launch` the address of a [`Fault`] that is all zeros, and returns what its kernels write
+    /// there. While a graph is captured it returns nothing, and a later call fails for what a replay wrote.
+    fn watch(&self, launch: impl FnOnce(u64) -> Result<()>) -> Result<Option<Fault>>;
+
+    /// Likewise for kernels that report a NaN, which `dtype` cannot hold.
+    fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
+        self.watch(launch)?.map_or(Ok(()), |_| Err(Error::NanNotRepresentable { dtype }))
+    }
 }
 
 /// # Safety
@@ -88,6 +98,8 @@ pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
             Plan::Whole(plan) => reduce::run(launcher, plan),
             Plan::Axes(plan) => axes::run(launcher, plan),
             Plan::Records(plan) => records::run(launcher, plan),
+            Plan::Scan(plan) => scan::run(launcher, plan),
+            Plan::Segments(plan) => segments::run(launcher, plan),
             Plan::Sort(plan) => sort::run(launcher, plan),
             Plan::Gather(plan) => sort::gather(launcher, plan),
             Plan::Map(plan) => map::run(launcher, plan),
@@ -102,6 +114,20 @@ const MAX_GRID: u64 = i32::MAX as u64;
 /// The place of `size` among 1, 2, 4 and 8 bytes.
 fn width(size: usize) -> usize {
     size.ilog2() as usize
+}
+
+/// `blocks` as a launch takes it. More would need terabytes, and the driver refuses this.
+fn grid(blocks: u64) -> u32 {
+    blocks.try_into().unwrap_or(u32::MAX)
+}
+
+/// The places of `walk`, with its arrays in the order that `arrays` gives.
+fn slices<const N: usize>(walk: &Walk<N>, arrays: [usize; 3]) -> Result<(Slices, FastAxes)> {
+    let axes =
+        walk.axes().map(|axis| (axis.size as u64, arrays.map(|array| axis.strides[array] as i64)));
+    let slices =
+        Slices::new(arrays.map(|array| walk.start[array] as u64), axes, std::iter::empty());
+    slices.ok_or(Error::TooManyAxes { axes: 1 + walk.outer.len(), limit: MAX_AXES })
 }
 
 /// The axes as a kernel takes them.

@@ -1,10 +1,12 @@
 //! Checking and planning a reduction over any axes.
 
 use samebits_core::statistic::{Formula, Record, Terms, Totals};
-use samebits_core::{Encoding, Ranking, Rule, Value, Wrapping};
+use samebits_core::{Encoding, Overflow, Ranking, Rule, Value, Wrapping};
 use samebits_kernels::launch::axes::Sink;
 
-use super::{Gives, Method, Precision, ReduceOptions, Reduction, WholePlan};
+use super::{
+    Determinism, Gives, Method, Precision, ReduceOptions, Reduction, WholePlan, check_indices,
+};
 use crate::device::Plan;
 use crate::elementwise::MapPlan;
 use crate::layout::PerAxis;
@@ -32,6 +34,43 @@ pub(crate) enum Task {
         precision: Precision,
         sink: Sink,
     },
+}
+
+impl Task {
+    /// A sum, minimum or maximum of groups of any lengths, and its result for an empty group.
+    pub fn of_groups(
+        operation: &'static str,
+        reduction: Reduction,
+        input: DType,
+        output: DType,
+    ) -> Result<(Self, u64)> {
+        let (encoding, refused) =
+            (input.encoding(), Error::OutputType { operation, input, output });
+        reduction.check_output(input, output).map_err(|_| refused)?;
+        Ok(match Method::choose(reduction, input, output, true, Determinism::GpuToGpu) {
+            Method::Ranks => {
+                let greatest = reduction == Reduction::Max;
+                let ranking = Ranking::new(encoding, Rule { greatest, nan_wins: true });
+                (Self::Best { ranking, initial: 0 }, encoding.range()[usize::from(!greatest)])
+            }
+            Method::Wrapping => (
+                Self::Wrapping { wrapping: Wrapping::new(encoding, 1, 0), terms: Terms::Values },
+                0,
+            ),
+            method => {
+                let precision = if let Method::Certified(precision) = method {
+                    precision
+                } else {
+                    Precision::Fine
+                };
+                let formula = Formula::new(Terms::Values, encoding, output.encoding(), 1);
+                let zero = output
+                    .format()
+                    .map_or(0, |format| format.encode(Value::zero(false), Overflow::NonFinite));
+                (Self::Statistic { formula, precision, sink: Sink::Sure }, zero)
+            }
+        })
+    }
 }
 
 /// One or more results, each from a *slice* of one or more elements.
@@ -190,14 +229,11 @@ impl<'a> Request<'a> {
     #[inline]
     fn check_output(&self, output: DType) -> Result<()> {
         let input = self.x.dtype();
-        let fits = self.reduction.gives() != Gives::Index
-            || output == DType::I64
-            || self.slice_len() <= 1 << 31;
-        match self.reduction.check_output(input, output) {
-            Ok(()) if fits => Ok(()),
-            Ok(()) => Err(Error::IndexType { len: self.slice_len(), output }),
-            Err(_) => Err(Error::OutputType { operation: self.name, input, output }),
+        if self.reduction.gives() == Gives::Index {
+            return check_indices(self.name, input, output, self.slice_len());
         }
+        let refused = Error::OutputType { operation: self.name, input, output };
+        self.reduction.check_output(input, output).map_err(|_| refused)
     }
 
     /// The plan that writes `out`, which has the checked shape and is apart from the inputs. A NaN

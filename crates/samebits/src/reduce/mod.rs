@@ -142,6 +142,21 @@ impl Reduction {
     }
 }
 
+/// Checks that `output` can hold the indices of `len` elements of `input`.
+#[inline]
+pub(crate) fn check_indices(
+    operation: &'static str,
+    input: DType,
+    output: DType,
+    len: usize,
+) -> Result<()> {
+    match output {
+        DType::I32 if len > 1 << 31 => Err(Error::IndexType { len, output }),
+        DType::I32 | DType::I64 => Ok(()),
+        _ => Err(Error::OutputType { operation, input, output }),
+    }
+}
+
 /// What kind of thing a result is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Gives {

@@ -1,8 +1,10 @@
 //! The operations on slices, run by [`Cpu::current`].
 
+mod groups;
 mod reductions;
 mod sorts;
 
+pub use groups::*;
 pub use reductions::*;
 pub use sorts::*;
 

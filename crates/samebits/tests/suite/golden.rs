@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::backend::{Backend, floats, oracle, to_bytes};
 use crate::layouts::Placed;
-use crate::{blocks, cast, elementwise, reduce, sort, statistic};
+use crate::{blocks, cast, elementwise, reduce, scan, segments, sort, statistic};
 
 on_every_backend!(results_have_the_golden_digests);
 
@@ -72,6 +72,33 @@ fn digests(backend: Option<&Backend>) -> String {
                     case.actual(backend, &bytes.reinterpret(dtype).unwrap(), Placed::contiguous)
                         .unwrap()
                 }),
+            });
+        }
+        let scan = scan::Case::plain(Reduction::Sum.default_output(dtype));
+        file += &line("cumsum", dtype, 60, |codes| match backend {
+            None => scan.expected(dtype, &[codes.len()], codes).unwrap(),
+            Some(backend) => backend.load(&to_bytes(dtype, codes)).read(|bytes| {
+                let out = Placed::contiguous(scan.output, &[codes.len()]);
+                scan.actual(backend, &bytes.reinterpret(dtype).unwrap(), &out).unwrap()
+            }),
+        });
+        for (name, call) in [
+            ("segment_sum", segments::Call::Segments(Reduction::Sum)),
+            ("segment_min", segments::Call::Segments(Reduction::Min)),
+            ("segment_max", segments::Call::Segments(Reduction::Max)),
+            ("index_add", segments::Call::IndexAdd(0)),
+        ] {
+            file += &line(name, dtype, 60, |codes| {
+                let len = codes.len() as u64;
+                let places = match call {
+                    segments::Call::Segments(_) => vec![0, 0, 1, len / 2, len],
+                    _ => (0..len).map(|position| position * position % 3).collect(),
+                };
+                let case = segments::Case::plain(call, dtype, codes, &places, &codes[..3]);
+                backend.map_or_else(
+                    || case.expected().unwrap(),
+                    |backend| case.actual(backend).unwrap(),
+                )
             });
         }
         // One digest covers the casts to all floats.

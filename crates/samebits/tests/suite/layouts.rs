@@ -118,6 +118,16 @@ pub fn offsets(layout: &Layout) -> Vec<isize> {
     })
 }
 
+/// The row-major positions of each line along `axis` of an array of `shape`.
+pub fn lines(shape: &[usize], axis: usize) -> impl Iterator<Item = Vec<usize>> {
+    let [outer, inner] =
+        [&shape[..axis], &shape[axis + 1..]].map(|lens| lens.iter().product::<usize>());
+    let len = shape[axis];
+    (0..outer * inner).map(move |line| {
+        (0..len).map(|index| (line / inner * len + index) * inner + line % inner).collect()
+    })
+}
+
 pub fn random_shape(random: &mut Random) -> Vec<usize> {
     let mut shape: Vec<usize> =
         (0..random.below(5)).map(|_| random.pick(&[1, 2, 2, 3, 3, 5])).collect();

@@ -17,6 +17,8 @@ mod golden;
 mod layouts;
 mod minifloat;
 mod reduce;
+mod scan;
+mod segments;
 mod sort;
 mod statistic;
 mod transform;

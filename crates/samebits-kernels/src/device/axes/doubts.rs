@@ -25,10 +25,12 @@ pub fn limb_address(doubts: &Doubts, index: u64, word: u32) -> u64 {
 /// Notes that result number `index` is in doubt.
 #[inline(always)]
 pub fn note(doubts: &Doubts, workspace: u64, index: u64) {
-    let (address, bit) = (mask_address(workspace, index >> doubts.range_bits), bit(doubts, index));
     // Atomics on one word take turns, which is slow where all results are in doubt.
-    if hardware::peek::<u32>(address) & bit == 0 {
-        hardware::atomic_or(address, bit);
+    if hardware::is_first_with(index >> doubts.part_bits) {
+        hardware::atomic_or(
+            mask_address(workspace, index >> doubts.range_bits),
+            bit(doubts, index),
+        );
     }
     for word in 0..doubts.words {
         hardware::store(limb_address(doubts, index, word), 0_u64);

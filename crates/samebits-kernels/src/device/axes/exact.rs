@@ -8,36 +8,11 @@ use samebits_core::{Encoding, Format};
 
 use super::doubts;
 use crate::device::hardware::{self, Merge, WARP};
-use crate::device::memory::{Packet, Shared, load_element, load_or_zero, store_element};
+use crate::device::memory::{Column, Packet, Shared, load_element, load_or_zero, store_element};
 use crate::device::reduce::{counts_to_flags, flags_to_counts};
 use crate::device::{grid, records, warp};
 use crate::launch::axes::{Exact, FastAxes};
 use crate::launch::workspace::TICKETS;
-
-/// A thread's words in shared memory. A word's copies lie side by side.
-#[derive(Clone, Copy)]
-struct Column {
-    first: Shared<u64>,
-    stride: u32,
-    count: u32,
-}
-
-impl Limbs for Column {
-    #[inline(always)]
-    fn count(&self) -> u32 {
-        self.count
-    }
-
-    #[inline(always)]
-    fn get(&self, index: u32) -> i64 {
-        self.first.get(index * self.stride).cast_signed()
-    }
-
-    #[inline(always)]
-    fn set(&mut self, index: u32, limb: i64) {
-        self.first.set(index * self.stride, limb.cast_unsigned());
-    }
-}
 
 /// A launch of a kernel for plain sums of floats of `BITS` bits, or for anything if that is 0.
 struct Redo<'a, const BITS: u32> {

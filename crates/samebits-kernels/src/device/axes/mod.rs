@@ -12,8 +12,9 @@ pub use best::{Best, BestIndex};
 pub use exact::exact;
 use samebits_core::Word;
 pub use statistic::{
-    F64Moments, F64Products, F64Squares, F64Sum, FineMoments, FineProducts, FineSum, RoughMoments,
-    RoughNanSum, RoughProducts, RoughSquares, RoughSum,
+    Any, Bracket, F64Moments, F64Products, F64Squares, F64Sum, FineMoments, FineProducts, FineSum,
+    Fp64, RoughMoments, RoughNanSum, RoughProducts, RoughSquares, RoughSum, RunningSum, Short,
+    Source, Tallied,
 };
 pub use wrapping::{WrappingProducts, WrappingSum};
 
@@ -112,13 +113,13 @@ impl Seat {
 }
 
 #[inline(always)]
-fn state_from<F: SliceFold>(word: impl Fn(u32) -> u64) -> State {
+pub fn state_from<F: SliceFold>(word: impl Fn(u32) -> u64) -> State {
     core::array::from_fn(|index| if index < F::WORDS { word(index as u32) } else { 0 })
 }
 
 /// Merges the states of the lanes whose numbers differ only in the `bits` from the first to the second.
 #[inline(always)]
-fn merge_lanes<F: SliceFold, const LANES: usize>(
+pub fn merge_lanes<F: SliceFold, const LANES: usize>(
     mut states: [State; LANES],
     bits: (u32, u32),
 ) -> [State; LANES] {

@@ -120,6 +120,7 @@ pub type RoughMoments<W> = Tallied<statistic::RoughMoments, Short<W>>;
 pub type FineSum<W> = Tallied<CountingNan<statistic::FineSum>, Any<W>>;
 pub type FineProducts<W> = Tallied<CountingNan<statistic::FineDrifting<true>>, Any<W>>;
 pub type FineMoments<W> = Tallied<statistic::FineMoments, Any<W>>;
+pub type RunningSum<W> = Tallied<statistic::Running, Any<W>>;
 pub type F64Sum<S> = Tallied<CountingNan<statistic::FineSum>, S>;
 pub type F64Products<S> = Tallied<CountingNan<statistic::FineDrifting<true>>, S>;
 pub type F64Squares<S> = Tallied<CountingNan<statistic::FineDrifting<true>>, S, true>;
@@ -169,6 +170,17 @@ impl<T: Tally + Adding<Fp64>, S: Source, const SQUARES: bool> SliceFold for Tall
         if S::FINE && T::TERMS == Terms::Values && operation.sink == Sink::Record {
             return records::at(address, formula.input).deposit(formula, state);
         }
+        let (code, is_sure) = Self::code(operation, state);
+        store_element(address, estimator.output_size(), code);
+        is_sure
+    }
+}
+
+impl<T: Tally, S: Source, const SQUARES: bool> Tallied<T, S, SQUARES> {
+    /// The code of the result and true or, if that is in doubt, all ones and false.
+    #[inline(always)]
+    pub fn code(operation: &Estimating, state: TallyState) -> (u64, bool) {
+        let estimator = &operation.estimator;
         let (result, size) =
             (T::result::<Fp64>(state, estimator, estimator.terms()), estimator.output_size());
         let is_guess = !S::FINE && operation.sink == Sink::Guess;
@@ -182,8 +194,7 @@ impl<T: Tally + Adding<Fp64>, S: Source, const SQUARES: bool> SliceFold for Tall
             },
             _ => round::<u16>(estimator, result),
         };
-        store_element(address, size, if is_sure { code } else { u64::MAX });
-        is_sure
+        (if is_sure { code } else { u64::MAX }, is_sure)
     }
 }
 

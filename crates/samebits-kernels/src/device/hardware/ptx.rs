@@ -102,6 +102,14 @@ pub fn peers(byte: u32) -> u32 {
     all(low, agreeing(5), agreeing(6)) & agreeing(7)
 }
 
+/// True in at least one of the lanes that call this with the same `value`, and in few more.
+#[inline(always)]
+pub fn is_first_with(value: u64) -> bool {
+    let lanes: u32;
+    effect!("activemask.b32 {0}; match.any.sync.b64 {0}, {1}, {0};", out(reg32) lanes, in(reg64) value);
+    lanes.trailing_zeros() == thread_index() % super::WARP
+}
+
 /// The least of the lanes' values. The whole warp must call this, and only from sm_80 on.
 #[inline(always)]
 pub fn least_in_warp(value: u32) -> u32 {
@@ -181,17 +189,18 @@ pub fn load<W: Word>(address: u64) -> W {
     W::truncate(value.into())
 }
 
-/// Reads an aligned word of 32 or 64 bits that other blocks may be writing.
+/// Reads an aligned word that other blocks may be writing.
 #[inline(always)]
-pub fn peek<W: Word>(address: u64) -> W {
-    if W::BITS == 64 {
-        let value;
-        effect!("ld.relaxed.gpu.global.u64 {}, [{}];", out(reg64) value, in(reg64) address);
-        return W::truncate(value);
-    }
-    let value: u32;
-    effect!("ld.relaxed.gpu.global.u32 {}, [{}];", out(reg32) value, in(reg64) address);
-    W::truncate(value.into())
+pub fn peek(address: u64) -> u64 {
+    let value;
+    effect!("ld.relaxed.gpu.global.u64 {}, [{}];", out(reg64) value, in(reg64) address);
+    value
+}
+
+/// Writes an aligned word that other blocks may [`peek`] at.
+#[inline(always)]
+pub fn post(address: u64, value: u64) {
+    effect!("st.relaxed.gpu.global.u64 [{}], {};", in(reg64) address, in(reg64) value);
 }
 
 /// Writes an aligned word of global memory.
@@ -315,6 +324,14 @@ pub fn take_ticket(address: u64, last: u32) -> u32 {
     ticket
 }
 
+/// Returns a counter and steps it. Unlike [`take_ticket`], it orders no other access.
+#[inline(always)]
+pub fn take_number(address: u64) -> u32 {
+    let number;
+    effect!("atom.relaxed.gpu.global.add.u32 {}, [{}], 1;", out(reg32) number, in(reg64) address);
+    number
+}
+
 /// `a + b`, rounded toward +infinity.
 #[inline(always)]
 pub fn add_up(a: f32, b: f32) -> f32 {
@@ -349,6 +366,15 @@ pub fn fma_up(a: f64, b: f64, c: f64) -> f64 {
 #[inline(always)]
 pub fn fma_down(a: f64, b: f64, c: f64) -> f64 {
     compute!("fma.rm.f64 {}, {}, {}, {};", reg64 f64, reg64 a, reg64 b, reg64 c)
+}
+
+/// The `f32` on either side of the range from `lower` to `upper`.
+#[inline(always)]
+pub fn enclose(lower: f64, upper: f64) -> [f32; 2] {
+    [
+        compute!("cvt.rm.f32.f64 {}, {};", reg32 f32, reg64 lower),
+        compute!("cvt.rp.f32.f64 {}, {};", reg32 f32, reg64 upper),
+    ]
 }
 
 /// The square root, rounded to nearest.

@@ -43,6 +43,10 @@ pub fn peers(byte: u32) -> u32 {
         .fold(0, |peers, other| peers << 1 | u32::from(other.get() as u8 == byte as u8))
 }
 
+pub fn is_first_with(_: u64) -> bool {
+    true
+}
+
 pub fn least_in_warp(value: u32) -> u32 {
     assert!(is_ampere(), "sm_75 has no such instruction");
     current().exchange(value).iter().fold(value, |least, other| least.min(other.get()))
@@ -74,9 +78,13 @@ pub fn load<W: Word>(address: u64) -> W {
     current().block.memory.read(address)
 }
 
-pub fn peek<W: Word>(address: u64) -> W {
+pub fn peek(address: u64) -> u64 {
     current().wait(Wait::Turn);
     load(address)
+}
+
+pub fn post(address: u64, value: u64) {
+    atomically(address, |_| value);
 }
 
 pub fn store<W: Word>(address: u64, value: W) {
@@ -134,6 +142,10 @@ pub fn take_ticket(address: u64, last: u32) -> u32 {
     atomically(address, |old| if old >= last { 0 } else { old + 1 })
 }
 
+pub fn take_number(address: u64) -> u32 {
+    take_ticket(address, u32::MAX)
+}
+
 pub fn add_up(a: f32, b: f32) -> f32 {
     let nearest = a + b;
     let (large, small) = if a.abs() >= b.abs() { (a, b) } else { (b, a) };
@@ -162,6 +174,14 @@ pub fn fma_up(a: f64, b: f64, c: f64) -> f64 {
 
 pub fn fma_down(a: f64, b: f64, c: f64) -> f64 {
     -fma_up(-a, b, -c)
+}
+
+pub fn enclose(lower: f64, upper: f64) -> [f32; 2] {
+    let (below, above) = (lower as f32, upper as f32);
+    [
+        if f64::from(below) > lower { below.next_down() } else { below },
+        if f64::from(above) < upper { above.next_up() } else { above },
+    ]
 }
 
 pub fn sqrt(a: f64) -> f64 {

@@ -358,6 +358,9 @@ pub fn count<W: Word, const NAN: bool, const KEYS: usize>(pass: &Pass, fast: &Fa
 #[inline(always)]
 pub fn scan_counts(pass: &Pass, _: &FastAxes) {
     const OWN: u32 = MAX_PARTS / DIGITS;
+    if pass.has_nan != 0 && is_idle::<true>(pass) {
+        return;
+    }
     let (row, digit) = (hardware::block_index() / DIGITS, hardware::block_index() % DIGITS);
     let first = hardware::thread_index() * OWN;
     let address = |part: u32| part_counts(pass, row, part) + 8 * u64::from(digit);

@@ -15,7 +15,11 @@ mod tallies;
 mod tiles;
 mod wrapping;
 
+pub(super) use fetch::{Reading, store_all};
+pub(super) use finish::round;
+pub(super) use lanes::Outputs;
 use samebits_core::statistic::Terms;
+pub(super) use tallies::Fpu;
 
 use super::Cpu;
 use super::memory::with_word;

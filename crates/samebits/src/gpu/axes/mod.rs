@@ -6,7 +6,7 @@ mod redo;
 
 use geometry::Geometry;
 use redo::Redo;
-use samebits_core::statistic::{Estimator, Terms};
+use samebits_core::statistic::{Estimator, Formula, Terms};
 use samebits_core::{Cast, Format, Overflow, Widener};
 use samebits_kernels::launch::axes::{
     self as kernels, Along, Choosing, Doubts, Estimating, Family, Sink, WrappingInto,
@@ -58,17 +58,21 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &AxesPlan) -> Result<()> {
             };
             let redo =
                 (sink != Sink::Guess).then(|| Redo::new(plan, &formula, sink == Sink::Record));
-            call.run(families, redo, |depth| Estimating {
-                estimator: Estimator::new(&formula, depth),
-                sink,
-                cast: Cast::new(formula.input, Format::F64, Overflow::NonFinite),
-                widener: Widener::new(
-                    plan.input.format().filter(|format| format.bits() <= 8).unwrap_or(Format::F16),
-                ),
-                is_bf16: plan.input == DType::BF16,
-                gives_bf16: formula.output == DType::BF16.encoding(),
-            })
+            call.run(families, redo, |depth| estimating(plan.input, &formula, sink, depth))
         }
+    }
+}
+
+/// `depth` is the most additions between a term and its total.
+pub fn estimating(input: DType, formula: &Formula, sink: Sink, depth: u64) -> Estimating {
+    let narrow = input.format().filter(|format| format.bits() <= 8).unwrap_or(Format::F16);
+    Estimating {
+        estimator: Estimator::new(formula, depth),
+        sink,
+        cast: Cast::new(formula.input, Format::F64, Overflow::NonFinite),
+        widener: Widener::new(narrow),
+        is_bf16: input == DType::BF16,
+        gives_bf16: formula.output == DType::BF16.encoding(),
     }
 }
 

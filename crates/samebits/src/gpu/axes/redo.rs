@@ -93,14 +93,15 @@ impl Redo {
             slices,
             fast,
         };
-        let is_plain_sum = formula.terms == Terms::Values
+        let is_simple = formula.terms == Terms::Values
             && !formula.has_initial
             && formula.repeats == 1
+            && workers == threads
             && plan.reduced.outer.is_empty()
             && loads::unit(plan) != Unit::Unaligned;
         let kernel = match plan.input {
-            DType::F32 if is_plain_sum => &EXACT_SUM[0],
-            DType::F64 if is_plain_sum => &EXACT_SUM[1],
+            DType::F32 if is_simple => &EXACT_SUM[0],
+            DType::F64 if is_simple => &EXACT_SUM[1],
             _ => &EXACT,
         };
         let kernel = kernel.with_shared_bytes(Exact::shared_bytes(spans, workers));

@@ -5,23 +5,11 @@ mod radix;
 mod select;
 
 use samebits_core::Order;
-use samebits_kernels::launch::MAX_AXES;
-use samebits_kernels::launch::axes::{FastAxes, Slices};
 use samebits_kernels::launch::sort::{GATHER, Gather, NETWORK_TILE, Rows, Selection};
 
-use super::{Launcher, MAX_GRID};
+use super::{Launcher, MAX_GRID, grid, slices};
+use crate::Result;
 use crate::sort::{GatherPlan, SortPlan};
-use crate::walk::Walk;
-use crate::{Error, Result};
-
-/// The places of `walk`, with its arrays in the order that `arrays` gives.
-fn slices(walk: &Walk<3>, arrays: [usize; 3]) -> Result<(Slices, FastAxes)> {
-    let axes =
-        walk.axes().map(|axis| (axis.size as u64, arrays.map(|array| axis.strides[array] as i64)));
-    let slices =
-        Slices::new(arrays.map(|array| walk.start[array] as u64), axes, std::iter::empty());
-    slices.ok_or(Error::TooManyAxes { axes: 1 + walk.outer.len(), limit: MAX_AXES })
-}
 
 /// # Safety
 ///
@@ -64,9 +52,4 @@ pub unsafe fn gather(launcher: &impl Launcher, plan: &GatherPlan) -> Result<()> 
             &parameter,
         )
     }
-}
-
-/// `blocks` as a launch takes it. More would need terabytes, and the driver refuses this.
-fn grid(blocks: u64) -> u32 {
-    blocks.try_into().unwrap_or(u32::MAX)
 }

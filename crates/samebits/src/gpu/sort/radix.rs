@@ -119,15 +119,15 @@ pub unsafe fn run(
     };
     let is_paired = Buffers::are_paired(size, index_words);
     let (ranks_bytes, buffers) =
-        (bytes(if is_paired { 8 } else { size as u64 }), (size as u64 - 1).min(2));
+        (bytes(if is_paired { 8 } else { size as u64 }), (plan.digits as u64 - 1).min(2));
     let buffer_bytes = ranks_bytes + bytes(4 * u64::from(index_words - u32::from(is_paired)));
     let counts_bytes: u64 = passes.counts_bytes().iter().sum();
     let memory = launcher.room((buffers * buffer_bytes + counts_bytes) as usize)?;
     passes.keep_counts_at(memory.address() + buffers * buffer_bytes);
     passes.pass.index_words = index_words;
-    for digit in 0..size as u64 {
+    for digit in 0..plan.digits as u64 {
         let ranks = memory.address() + digit % 2 * buffer_bytes;
-        let next = if digit + 1 == size as u64 {
+        let next = if digit + 1 == plan.digits as u64 {
             Buffers::default()
         } else {
             Buffers { ranks, indices: ranks + ranks_bytes }

@@ -1,0 +1,340 @@
+//! Cumulative sums. Neighbouring lines make a *strip*, which is scanned a tile at a time.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use fearless_simd::dispatch;
+use samebits_core::ExactSum;
+use samebits_core::statistic::{Interval, Running};
+
+use super::folds::{self, Fold, State};
+use super::items::{self, Codec, Results, TILE};
+use super::totals::Totals;
+use crate::cpu::memory::{self, Buffer};
+use crate::cpu::reduce::RunningSum;
+use crate::cpu::{Cpu, float_environment, pieces};
+use crate::scan::ScanPlan;
+use crate::walk::{Walk, advance};
+
+/// The columns that fill a cache line. Fewer lines than this for each thread are cut into stretches.
+const FEW_LINES: usize = 16;
+
+/// What is known exactly of a line: the sum of the elements before a position.
+#[derive(Default)]
+struct Known {
+    position: usize,
+    sum: RunningSum,
+}
+
+struct Strip<'a> {
+    plan: &'a ScanPlan,
+    codec: &'a Codec,
+    /// Where the first line starts in the input and the output.
+    starts: [usize; 2],
+    width: usize,
+    /// Whether a tile has each position's elements side by side, and not each line's.
+    has_columns: bool,
+    known: BTreeMap<usize, Box<Known>>,
+}
+
+impl Strip<'_> {
+    /// The elements or the results at `positions`.
+    fn tile(&self, array: usize, positions: Range<usize>) -> Walk<1> {
+        let along = (positions.len(), self.plan.along.strides[array]);
+        let across = (self.width, self.plan.lines.inner.strides[array]);
+        let [start] = advance([self.starts[array]], [along.1], positions.start);
+        if self.has_columns {
+            items::tile(start, across, along)
+        } else {
+            items::tile(start, along, across)
+        }
+    }
+
+    /// The exact sum of the elements of `line` before `end`, which must not decrease from call to call.
+    ///
+    /// # Safety
+    ///
+    /// The plan's input must be readable.
+    unsafe fn exact(&mut self, line: usize, end: usize) -> &ExactSum {
+        let Self { plan, codec, starts, .. } = *self;
+        let [start, _] = advance(starts, plan.lines.inner.strides, line);
+        let known = self.known.entry(line).or_default();
+        let elements = items::tile(start, (plan.along.size, plan.along.strides[0]), (1, 0));
+        let positions = std::mem::replace(&mut known.position, end)..end;
+        let mut add = |bytes: &[u8]| known.sum.add(codec.level, plan.input.encoding(), bytes);
+        // SAFETY: as the caller promises.
+        unsafe { memory::for_each_slice(&elements, plan.input.size(), positions, &mut add) };
+        &known.sum.exact
+    }
+
+    /// Writes the results at `positions`, given the totals before them.
+    ///
+    /// # Safety
+    ///
+    /// The plan's arrays must be valid, and no other thread may have these results.
+    unsafe fn scan<F: Fold>(&mut self, positions: Range<usize>, room: &mut Room<F>) {
+        let ([mut raw, mut wide], codec, steps) =
+            ([Buffer::EMPTY; 2], self.codec, TILE / self.width);
+        for first in positions.clone().step_by(steps) {
+            let own = first..positions.end.min(first + steps);
+            // SAFETY: as the caller promises, and each way writes all results.
+            unsafe {
+                let bytes =
+                    items::elements(&self.tile(0, own.clone()), codec.input.size(), &mut raw);
+                let items = codec.items(bytes, &mut wide);
+                codec.write(&self.tile(1, own.clone()), |results| {
+                    if self.has_columns {
+                        room.scan_columns(codec, items, self.width);
+                    } else if F::SPILLS && room.scan_roughly(codec, items, own.len(), results) {
+                        return;
+                    } else {
+                        room.scan_rows(items, own.len());
+                    }
+                    results.finish(&room.prefixes, 0..items.len());
+                    self.settle(own, results, &mut room.before);
+                });
+            }
+        }
+    }
+
+    /// Computes the `results` at `positions` that are in doubt, and renews the `totals` of their lines.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Strip::exact`].
+    unsafe fn settle<F: Fold>(
+        &mut self,
+        positions: Range<usize>,
+        results: &mut Results,
+        totals: &mut Totals<F>,
+    ) {
+        let (doubts, width, has_columns) =
+            (std::mem::take(&mut results.doubts), self.width, self.has_columns);
+        let place = |at: usize| {
+            if has_columns {
+                (at % width, at / width)
+            } else {
+                (at / positions.len(), at % positions.len())
+            }
+        };
+        for &at in &doubts {
+            let (line, step) = place(at);
+            // SAFETY: as the caller promises.
+            results.set_exactly(at, unsafe { self.exact(line, positions.start + step + 1) });
+        }
+        for (line, _) in doubts
+            .into_iter()
+            .map(place)
+            .filter(|_| positions.end < self.plan.along.size)
+            .collect::<BTreeMap<_, _>>()
+        {
+            // SAFETY: as the caller promises.
+            totals.set(line, state_of::<F>(unsafe { self.exact(line, positions.end) }));
+        }
+    }
+}
+
+/// The state for a `sum` that has terms.
+fn state_of<F: Fold>(sum: &ExactSum) -> State {
+    if F::SPILLS {
+        return folds::words(Running::of_exact(sum.clone()));
+    }
+    let wrapped =
+        samebits_core::Finish { output: crate::DType::U64.encoding(), multiplier: 1, divisor: 1 };
+    [sum.finish(&wrapped).unwrap_or_default(), 0, 0, 0]
+}
+
+/// One thread's totals: of each line before the tile, and of each prefix in it.
+struct Room<F> {
+    before: Totals<F>,
+    prefixes: Totals<F>,
+}
+
+impl<F: Fold> Room<F> {
+    fn scan_columns(&mut self, codec: &Codec, items: &[u64], width: usize) {
+        let Self { before, prefixes } = self;
+        if before.are_plain {
+            prefixes.make_plain();
+        }
+        dispatch!(codec.level, _ => for (row, items) in items.chunks_exact(width).enumerate() {
+            before.add_across(0, items);
+            let own = row * width..(row + 1) * width;
+            if before.are_plain {
+                prefixes.first[own].copy_from_slice(&before.first[..width]);
+            } else {
+                for (target, source) in prefixes.words_mut(own).into_iter().zip(before.words(0..width)) {
+                    target.copy_from_slice(source);
+                }
+            }
+        });
+    }
+
+    fn scan_rows(&mut self, items: &[u64], len: usize) {
+        for (line, items) in items.chunks_exact(len).enumerate() {
+            let (mut state, own) = (self.before.get(line), line * len..(line + 1) * len);
+            if F::SPILLS {
+                let [a, b, c, d] = self.prefixes.words_mut(own);
+                for (at, &item) in items.iter().enumerate() {
+                    state = F::add(state, item);
+                    [a[at], b[at], c[at], d[at]] = state;
+                }
+            } else {
+                for (prefix, &item) in self.prefixes.first[own].iter_mut().zip(items) {
+                    state = F::add(state, item);
+                    *prefix = state[0];
+                }
+            }
+            self.before.set(line, state);
+        }
+    }
+
+    /// Writes the `results` of rows of `len` by plain sums, and returns whether all are sure. If not,
+    /// the totals are as they were. Of several rows, none may have terms before these.
+    fn scan_roughly(
+        &mut self,
+        codec: &Codec,
+        items: &[u64],
+        len: usize,
+        results: &mut Results,
+    ) -> bool {
+        if codec.input.size() == 8 || !float_environment::reports_rounding() {
+            return false;
+        }
+        let (items, before) = (bytemuck::cast_slice(items), self.before.get(0));
+        let sums: &mut [f64] = bytemuck::cast_slice_mut(&mut self.prefixes.first[..items.len()]);
+        let [high, low, slack, special] = folds::tally(before);
+        if [low, slack, special] == [0.0; 3] && plain_prefixes(high, items, len, sums) {
+            results.round(None, sums);
+            self.before.set(0, F::add([F::START, 0, 0, 0], sums[len - 1].to_bits()));
+            return true;
+        }
+        if len < items.len() || codec.output.size() == 8 || !plain_prefixes(-0.0, items, len, sums)
+        {
+            return false;
+        }
+        let (total, mut ends) = (sums[len - 1], [0.0; TILE]);
+        let lower = &mut ends[..len];
+        if special == 0.0 {
+            dispatch!(codec.level, _ => bound_prefixes([high, low, slack], lower, sums));
+            results.round(Some(lower), sums);
+        } else {
+            sums.iter_mut().for_each(|sum| *sum += special);
+            results.round(None, sums);
+        }
+        let is_sure = results.doubts.is_empty();
+        if is_sure {
+            self.before.set(0, F::add(before, total.to_bits()));
+        }
+        is_sure
+    }
+}
+
+/// Turns `sums` into upper bounds on each plus a total, and writes the `lower` ones.
+#[inline(always)]
+fn bound_prefixes([high, low, slack]: [f64; 3], lower: &mut [f64], sums: &mut [f64]) {
+    let drift = slack * (2.0 / f64::EPSILON);
+    for (lower, upper) in lower.iter_mut().zip(sums) {
+        let (first, sum) =
+            (high + *upper, if low == 0.0 { high + *upper } else { high + *upper + low });
+        Interval { lower: *lower, upper: *upper } =
+            Interval::of_rounded_sum(sum, drift + first.abs() + sum.abs());
+    }
+}
+
+/// Writes `start` plus each prefix of rows of `len` items, and returns whether nothing was rounded.
+#[inline(never)]
+fn plain_prefixes(start: f64, items: &[f64], len: usize, sums: &mut [f64]) -> bool {
+    /// The call ends before the flag is read.
+    #[inline(never)]
+    fn sum(start: f64, items: &[f64], len: usize, sums: &mut [f64]) -> f64 {
+        let mut total = start;
+        for (items, sums) in items.chunks_exact(len).zip(sums.chunks_exact_mut(len)) {
+            let ((fours, rest), (four_sums, rest_sums)) = (items.as_chunks(), sums.as_chunks_mut());
+            total = start;
+            // Only one addition in four waits for the total.
+            for (&[a, b, c, d], sums) in fours.iter().zip(four_sums) {
+                let (pair, all) = (total + (a + b), total + ((a + b) + (c + d)));
+                (*sums, total) = ([total + a, pair, pair + c, all], all);
+            }
+            for (item, sum) in rest.iter().zip(rest_sums) {
+                total += item;
+                *sum = total;
+            }
+        }
+        total
+    }
+    !float_environment::has_rounded(sum(
+        start,
+        float_environment::forget_rounding(items),
+        len,
+        sums,
+    ))
+}
+
+/// # Safety
+///
+/// The plan's input must be readable, and its output writable.
+pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &ScanPlan) {
+    let (lines, len, has_columns) = (&plan.lines, plan.along.size, plan.has_columns());
+    let codec = &Codec::new(cpu, plan.task, plan.input, plan.output);
+    let bytes = plan.input.size() + plan.output.size();
+    let threads = pieces::threads_for(cpu, (lines.len() * len).saturating_mul(bytes));
+    let most = if has_columns {
+        lines.len().div_ceil(threads).clamp(FEW_LINES, TILE)
+    } else {
+        (TILE / len).max(1)
+    };
+    let width = most.min(lines.inner.size);
+    let across = lines.inner.size.div_ceil(width);
+    let strips = across * (lines.len() / lines.inner.size);
+    let strip = |number: usize| {
+        let (line, mut starts) = (number % across * width, lines.start);
+        let position = number / across * lines.inner.size + line;
+        lines.for_each_run(position..position + 1, |own, _| starts = own);
+        let width = width.min(lines.inner.size - line);
+        Strip { plan, codec, starts, width, has_columns, known: BTreeMap::new() }
+    };
+
+    // Where the strips are too few for the threads, the exact totals of their stretches come first.
+    let is_cut = threads > 1 && strips < threads && width <= FEW_LINES && len > TILE;
+    let stretch =
+        if is_cut { len.div_ceil(4 * threads / strips).next_multiple_of(TILE) } else { len };
+    let (stretches, bytes) = (len.div_ceil(stretch), (stretch * width).saturating_mul(bytes));
+    let part = |number: usize| {
+        let first = number % stretches * stretch;
+        (strip(number / stretches), first..len.min(first + stretch))
+    };
+    let totals = Mutex::new(BTreeMap::new());
+    if stretches > 1 {
+        pieces::for_each(cpu, strips * stretches, bytes, |numbers| {
+            for (number, (mut strip, positions)) in numbers.map(|number| (number, part(number))) {
+                for line in (0..strip.width).filter(|_| positions.end < len) {
+                    strip.known.entry(line).or_default().position = positions.start;
+                    // SAFETY: as the caller promises.
+                    let total = unsafe { strip.exact(line, positions.end) }.clone();
+                    totals.lock().expect("no thread panics").insert((line, number), total);
+                }
+            }
+        });
+    }
+    let totals = totals.into_inner().expect("no thread panics");
+
+    let start =
+        || Room::<F> { before: Totals::few(width), prefixes: Totals::few(TILE.min(width * len)) };
+    let scan = |room: &mut Room<F>, numbers: Range<usize>| {
+        for (number, (mut strip, positions)) in numbers.map(|number| (number, part(number))) {
+            room.before.clear(strip.width);
+            for line in (0..strip.width).filter(|_| positions.start > 0) {
+                let known = strip.known.entry(line).or_default();
+                let earlier = totals.range((line, number - number % stretches)..(line, number));
+                earlier.for_each(|(_, total)| known.sum.exact.merge(total));
+                known.position = positions.start;
+                room.before.set(line, state_of::<F>(&known.sum.exact));
+            }
+            // SAFETY: as the caller promises, and only this thread has the part.
+            unsafe { strip.scan(positions, room) };
+        }
+    };
+    pieces::fold(cpu, strips * stretches, bytes, start, scan, |_, _| ());
+}

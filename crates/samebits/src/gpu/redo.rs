@@ -1,0 +1,78 @@
+//! Launching the kernels that compute again the prefixes and segment sums that are in doubt.
+
+use samebits_core::statistic::{Formula, Span};
+use samebits_kernels::launch::Kernel;
+use samebits_kernels::launch::axes::{FastAxes, Slices};
+use samebits_kernels::launch::redo::{CHUNK_TOTALS, Flagged, Redo};
+use samebits_kernels::launch::segments::{Segments, Terms};
+
+use super::Launcher;
+use crate::Result;
+
+/// The fewest terms in a chunk, and the most chunks in a line.
+const CHUNK: u64 = 4096;
+const MAX_BLOCKS: u64 = 2048;
+
+/// The memory and the launches for the doubts of one call.
+pub struct Redoing {
+    parameter: Redo,
+    blocks: u64,
+}
+
+impl Redoing {
+    /// For the `segments` of `terms` or, if those have no offsets, for their prefixes.
+    pub fn new(
+        formula: &Formula,
+        terms: Terms,
+        segments: Segments,
+        (lines, fast): (Slices, FastAxes),
+    ) -> Self {
+        let chunk = terms.len.div_ceil(CHUNK).next_power_of_two().max(CHUNK);
+        let chunks = terms.len.div_ceil(chunk);
+        let units = lines.count * if segments.offsets == 0 { chunks } else { segments.count };
+        let blocks = (lines.count.saturating_mul(terms.len) / CHUNK).clamp(1, MAX_BLOCKS);
+        let unit_bits = units.div_ceil(32 * blocks).next_power_of_two().ilog2();
+        let parameter = Redo {
+            input: formula.input,
+            output: formula.output,
+            span: Span::of_values(formula.input),
+            flagged: Flagged { address: 0, unit_bits, chunk_bits: chunk.ilog2(), chunks },
+            units,
+            totals: 0,
+            terms,
+            segments,
+            lines,
+            fast,
+        };
+        Self { parameter, blocks }
+    }
+
+    fn has_totals(&self) -> bool {
+        self.parameter.terms.len >= CHUNK
+    }
+
+    /// The bytes that it needs: of zeros, and of anything.
+    pub fn bytes(&self) -> [u64; 2] {
+        let Redo { span, flagged, lines, .. } = &self.parameter;
+        let chunks = if self.has_totals() { lines.count * flagged.chunks } else { 0 };
+        [32 * (self.blocks + 1), 8 * u64::from(Redo::words(*span)) * chunks]
+    }
+
+    /// Takes that memory, and returns how doubts are to be noted.
+    pub fn place(&mut self, zeros: u64, anything: u64) -> Flagged {
+        (self.parameter.flagged.address, self.parameter.totals) = (zeros, anything);
+        self.parameter.flagged
+    }
+
+    /// # Safety
+    ///
+    /// The arrays and the memory must be in the launcher's, and `kernel` must suit the units.
+    pub unsafe fn launch(&self, launcher: &impl Launcher, kernel: &Kernel<Redo>) -> Result<()> {
+        let shared_bytes = 8 * kernel.block.threads * Redo::words(self.parameter.span);
+        let kernels = self.has_totals().then_some(&CHUNK_TOTALS).into_iter().chain([kernel]);
+        kernels.map(|kernel| kernel.with_shared_bytes(shared_bytes)).try_for_each(|kernel| {
+            // SAFETY: as the caller promises.
+            unsafe { launcher.launch(&kernel, self.blocks as u32, &self.parameter) }
+        })
+    }
+}

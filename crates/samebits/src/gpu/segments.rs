@@ -1,0 +1,253 @@
+//! Launching the kernels that reduce segments. A scatter's terms are sorted by their slots first.
+
+use samebits_core::SortKey;
+use samebits_kernels::launch::Kernel;
+use samebits_kernels::launch::axes::{Choosing, WrappingInto};
+use samebits_kernels::launch::redo::{Flagged, REDO_SEGMENTS};
+use samebits_kernels::launch::scan::NODE_BYTES;
+use samebits_kernels::launch::segments::{
+    BEST_SEGMENTS, Boundaries, CHECK, Check, FIND_OFFSETS, FINE_SEGMENTS, Keys, ROUGH_SEGMENTS,
+    Segmented, Segments, Sharing, Terms, WRAPPING_SEGMENTS,
+};
+
+use super::redo::Redoing;
+use super::{Launcher, MAX_GRID, Scratch, axes, grid, slices, sort, width};
+use crate::reduce::{Precision, Task};
+use crate::segments::SegmentsPlan;
+use crate::sort::SortPlan;
+use crate::walk::Walk;
+use crate::{DType, Error, Result};
+
+const WARP: u64 = 32;
+/// The warps on a multiprocessor that keep it busy to the end.
+const BUSY_WARPS: u64 = 128;
+
+/// # Safety
+///
+/// The plan's arrays must be in the launcher's memory.
+pub unsafe fn run(launcher: &impl Launcher, plan: &SegmentsPlan) -> Result<()> {
+    let fault = launcher.watch(|report| {
+        let call = Call::new(launcher, plan)?;
+        // SAFETY: as the caller promises, and each step writes what the next reads.
+        unsafe {
+            call.check(report)?;
+            if plan.lines.len() == 0 {
+                return Ok(());
+            }
+            if plan.has_indices() {
+                call.sort()?;
+            }
+            call.reduce()
+        }
+    })?;
+    fault.map_or(Ok(()), |fault| Err(Error::of_fault(fault)))
+}
+
+struct Call<'a, L> {
+    launcher: &'a L,
+    plan: &'a SegmentsPlan,
+    /// Gets whether a place is bad.
+    verdict: u64,
+    /// The slot of each term, as they come and in order.
+    keys: [u64; 2],
+    key_type: DType,
+    terms: Terms,
+    segments: Segments,
+    _memory: Scratch,
+}
+
+impl<'a, L: Launcher> Call<'a, L> {
+    fn new(launcher: &'a L, plan: &'a SegmentsPlan) -> Result<Self> {
+        let (len, count, has_indices) =
+            (plan.terms.size as u64, plan.groups.size as u64, plan.has_indices());
+        let key_type = [DType::U8, DType::U16, DType::U32]
+            .into_iter()
+            .find(|dtype| has_indices && count <= 1 << (8 * dtype.size()))
+            .unwrap_or(DType::U64);
+        let index_size = if len <= 1 << 31 { 4 } else { 8 };
+        let (sorted, key_size) = (if has_indices { len } else { 0 }, key_type.size() as u64);
+        let offsets = if has_indices && plan.lines.len() == 0 { 0 } else { count + 1 };
+        let parts =
+            [(1, 4), (offsets, 8), (sorted, key_size), (sorted, key_size), (sorted, index_size)]
+                .map(|(len, size)| len.saturating_mul(size).min(1 << 60).next_multiple_of(256));
+        let memory = launcher.scratch(parts.iter().sum::<u64>() as usize)?;
+        let address = |part: usize| memory.address() + parts[..part].iter().sum::<u64>();
+        let (stride, order) =
+            (plan.terms.strides[0] as i64, if has_indices { address(4) } else { 0 });
+        let strides = plan.groups.strides.map(|stride| stride as i64);
+        Ok(Self {
+            launcher,
+            plan,
+            verdict: address(0),
+            keys: [address(if has_indices { 2 } else { 1 }), address(3)],
+            key_type,
+            terms: Terms { len, stride, order, index_size: index_size as u32 },
+            segments: Segments { count, offsets: address(1), has_initial: has_indices, strides },
+            _memory: memory,
+        })
+    }
+
+    fn keys(&self, which: usize) -> Keys {
+        Keys { address: self.keys[which], size: self.key_type.size() as u32 }
+    }
+
+    /// Writes the verdict, and the offsets or the keys.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`], and `report` must have room for a fault.
+    unsafe fn check(&self, report: u64) -> Result<()> {
+        let (Self { launcher, verdict, .. }, places) = (self, &self.plan.places);
+        if places.elements.len() == 0 {
+            // SAFETY: the verdict has that many bytes.
+            return unsafe { launcher.clear(*verdict, 4) };
+        }
+        let ((elements, fast), workspace) =
+            (slices(&places.elements, [0, 1, 1])?, launcher.workspace(0)?);
+        let parameter = Check {
+            check: places.check,
+            keys: self.keys(0),
+            step: places.step as u64,
+            verdict: *verdict,
+            report,
+            workspace: workspace.address(),
+            elements,
+            fast,
+        };
+        let blocks = elements
+            .count
+            .div_ceil(CHECK.block.tile())
+            .min(launcher.resident_blocks(&CHECK)?.into());
+        // SAFETY: as the caller promises, and there is a key for each element.
+        unsafe { launcher.launch(&CHECK, blocks as u32, &parameter) }
+    }
+
+    /// Writes the order of the terms, and the offsets of the slots in that.
+    ///
+    /// # Safety
+    ///
+    /// The keys must be written.
+    unsafe fn sort(&self) -> Result<()> {
+        let Self { launcher, key_type, terms, segments, keys, .. } = *self;
+        let (len, sizes) =
+            (terms.len as usize, [key_type.size(), key_type.size(), terms.index_size as usize]);
+        let starts = [keys[0], keys[1], terms.order].map(|address| address as usize);
+        let plan = SortPlan {
+            key: SortKey::new(key_type.encoding(), false),
+            dtype: key_type,
+            digits: ((segments.count - 1) | 1).ilog2() as usize / 8 + 1,
+            len,
+            kept: len,
+            rows: Walk::in_order(starts, std::iter::empty()),
+            strides: sizes.map(|size| size as isize),
+            sizes,
+        };
+        let blocks = (segments.count + 1).div_ceil(FIND_OFFSETS.block.tile()).min(MAX_GRID);
+        // SAFETY: the memory has room for all of these.
+        unsafe {
+            if len > 0 {
+                sort::run(launcher, &plan)?;
+            }
+            launcher.launch(
+                &FIND_OFFSETS,
+                blocks as u32,
+                &Boundaries { keys: self.keys(1), len: terms.len, segments },
+            )
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`], and the verdict, the offsets and the order must be written.
+    unsafe fn reduce(&self) -> Result<()> {
+        let (plan, size) = (self.plan, self.plan.output.size());
+        let width = width(plan.input.size());
+        // SAFETY: as the caller promises.
+        unsafe {
+            match plan.task {
+                Task::Statistic { formula, precision, sink } => {
+                    let kernels =
+                        if precision == Precision::Rough { ROUGH_SEGMENTS } else { FINE_SEGMENTS };
+                    let lines = slices(&plan.lines, [0, 1, 2])?;
+                    let redo = Redoing::new(&formula, self.terms, self.segments, lines);
+                    self.launch(
+                        &kernels[width],
+                        axes::estimating(plan.input, &formula, sink, 0),
+                        Some(redo),
+                    )
+                }
+                Task::Wrapping { wrapping, .. } => {
+                    self.launch(&WRAPPING_SEGMENTS[width], WrappingInto { wrapping, size }, None)
+                }
+                Task::Best { ranking, initial } => {
+                    self.launch(&BEST_SEGMENTS[width], Choosing { ranking, initial, size }, None)
+                }
+                Task::BestIndex { .. } => unreachable!("no plan asks for the index in a segment"),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Call::reduce`].
+    unsafe fn launch<O: Copy + 'static>(
+        &self,
+        kernel: &Kernel<Segmented<O>>,
+        operation: O,
+        mut redo: Option<Redoing>,
+    ) -> Result<()> {
+        let Self { launcher, plan, terms, segments, verdict, .. } = *self;
+        let (lines, fast) = slices(&plan.lines, [0, 1, 2])?;
+        let line_bits = lines.count.min(WARP).next_power_of_two().ilog2();
+        // A thread reads 32 terms of a node where a warp has one line, and 128 where it has 32.
+        let fan_bits = 10 - 3 * line_bits / 5;
+        let nodes = |level: u32| terms.len.unbounded_shr(level * fan_bits);
+        let levels = (1..).take_while(|&level| nodes(level) > 1).count() as u32;
+        let node_bytes = NODE_BYTES * lines.count * (1..=levels).map(nodes).sum::<u64>();
+        let [flag_bytes, total_bytes] = redo.as_ref().map_or([0; 2], Redoing::bytes);
+        let memory = launcher.room((flag_bytes + total_bytes + node_bytes) as usize)?;
+        let (flags, totals) = (memory.address(), memory.address() + flag_bytes);
+        let flagged = redo.as_mut().map_or_else(Flagged::default, |redo| redo.place(flags, totals));
+        let (across, busy) = (
+            lines.count.div_ceil(1 << line_bits),
+            BUSY_WARPS * u64::from(launcher.multiprocessors()),
+        );
+        // SAFETY: as the caller promises, and the rest was just provided.
+        unsafe {
+            if flag_bytes > 0 {
+                launcher.clear(flags, flag_bytes as usize)?;
+            }
+            for ready in 0..=levels {
+                let makes_nodes = ready < levels;
+                let count = if makes_nodes { nodes(ready + 1) } else { segments.count };
+                let each = (count * across / busy).clamp(1, WARP >> line_bits);
+                let parameter = Segmented {
+                    operation,
+                    output_size: plan.output.size() as u32,
+                    empty: plan.empty,
+                    terms,
+                    segments,
+                    sharing: Sharing {
+                        line_bits,
+                        each: each as u32,
+                        fan_bits,
+                        levels: ready,
+                        makes_nodes,
+                    },
+                    nodes: totals + total_bytes,
+                    verdict,
+                    flagged,
+                    lines,
+                    fast,
+                };
+                let threads = WARP * count.div_ceil(each) * across;
+                launcher.launch(
+                    kernel,
+                    grid(threads.div_ceil(kernel.block.threads.into())),
+                    &parameter,
+                )?;
+            }
+            redo.map_or(Ok(()), |redo| redo.launch(launcher, &REDO_SEGMENTS))
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Cumulative sums.
+
+use samebits::{DType, Layout, Reduction, Result, ScanOptions, View, ViewMut};
+use samebits_oracle::{Kind, Random, Summary};
+
+use crate::axes::DISTINCT;
+use crate::backend::{Backend, assert_codes, oracle, to_bytes, to_codes};
+use crate::layouts::{Placed, lines, random_shape};
+
+on_every_backend!(
+    any_shape_axis_and_strides,
+    lengths_around_each_switch,
+    long_lines,
+    a_tiny_term_long_before_a_tie,
+    the_output_may_be_the_input,
+    bad_requests_write_nothing,
+);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    pub axis: usize,
+    pub exclusive: bool,
+    pub reverse: bool,
+    pub output: DType,
+}
+
+/// The usual type of a sum of `input`, or any other that it can have.
+pub fn random_output(input: DType, random: &mut Random) -> DType {
+    let (usual, any) = (Reduction::Sum.default_output(input), random.pick(DType::ALL));
+    let wide = random.pick(&[DType::F64, DType::F32, DType::F16, DType::BF16]);
+    let output = random.pick(&[usual, usual, usual, wide, any]);
+    if Reduction::Sum.check_output(input, output).is_ok() { output } else { usual }
+}
+
+/// `len` elements in stretches of up to three kinds of data.
+pub fn terms(dtype: DType, len: usize, random: &mut Random) -> Vec<u64> {
+    let mut ends = [random.below(len + 1), random.below(len + 1), len];
+    ends.sort_unstable();
+    let (mut codes, skipped) = (Vec::new(), random.below(3));
+    for &end in &ends[skipped..] {
+        let any = random.pick(&Kind::ALL);
+        let kind = random.pick(&[any, any, any, Kind::Typical, Kind::Tied]);
+        codes.extend(kind.generate(oracle(dtype), end - codes.len(), random));
+    }
+    codes
+}
+
+impl Case {
+    pub fn plain(output: DType) -> Self {
+        Self { axis: 0, exclusive: false, reverse: false, output }
+    }
+
+    fn random(input: DType, axis: usize, random: &mut Random) -> Self {
+        let [exclusive, reverse] = [(); 2].map(|()| random.below(3) == 0);
+        Self { axis, exclusive, reverse, output: random_output(input, random) }
+    }
+
+    /// `None` if a result is a NaN that the output lacks.
+    pub fn expected(&self, dtype: DType, shape: &[usize], codes: &[u64]) -> Option<Vec<u64>> {
+        let (mut results, output) = (vec![0; codes.len()], oracle(self.output));
+        for mut line in lines(shape, self.axis) {
+            if self.reverse {
+                line.reverse();
+            }
+            let (mut summary, skipped) =
+                (Summary::of(oracle(dtype), []), usize::from(self.exclusive));
+            for (number, &position) in line.iter().enumerate() {
+                if number >= skipped {
+                    summary.add(codes[line[number - skipped]], 1);
+                }
+                results[position] = summary.result("sum", output)?;
+            }
+        }
+        Some(results)
+    }
+
+    pub fn actual(&self, backend: &Backend, x: &View, out: &Placed) -> Result<Vec<u64>> {
+        let options =
+            ScanOptions::along(self.axis as isize).exclusive(self.exclusive).reverse(self.reverse);
+        out.output(backend, |mut out| backend.device().cumsum(x, options, &mut out))
+    }
+
+    fn check(&self, backend: &Backend, x: &Placed, codes: &[u64], out: &Placed) {
+        let (memory, codes) = x.load(backend, codes);
+        let actual = memory.read(|bytes| self.actual(backend, &x.view(bytes), out));
+        let describe = |_| format!("{backend:?} {self:?} {x:?} {out:?}");
+        match self.expected(x.dtype, x.layout.shape(), &codes) {
+            Some(expected) => assert_codes(&actual.unwrap(), &expected, describe),
+            None => assert!(actual.is_err(), "{}", describe(0)),
+        }
+    }
+}
+
+/// Each line gets data of its own.
+fn check_matrix(backend: &Backend, dtype: DType, [count, len]: [usize; 2], random: &mut Random) {
+    let (case, shape) = (Case::random(dtype, 1, random), [count, len]);
+    let strides = random.pick(&[[len, 1], [1, count]]);
+    let [x, out] = [dtype, case.output].map(|dtype| {
+        let strides = strides.map(|stride| (stride * dtype.size()) as isize);
+        Placed::new(dtype, Layout::new(&shape, &strides).unwrap(), 0)
+    });
+    let codes = Vec::from_iter((0..count).flat_map(|_| terms(dtype, len, random)));
+    case.check(backend, &x, &codes, &out);
+}
+
+fn any_shape_axis_and_strides(backend: &Backend) {
+    let random = &mut Random(61);
+    for _ in 0..if backend.is_slow() { 200 } else { 300 } {
+        let (dtype, shape) = (random.pick(DType::ALL), random_shape(random));
+        if shape.is_empty() || shape.iter().product::<usize>() > 5000 {
+            continue;
+        }
+        let case = Case::random(dtype, random.below(shape.len()), random);
+        let (x, out) = (
+            Placed::random(dtype, &shape, false, random),
+            Placed::random(case.output, &shape, true, random),
+        );
+        case.check(backend, &x, &terms(dtype, x.layout.len(), random), &out);
+    }
+}
+
+fn lengths_around_each_switch(backend: &Backend) {
+    let random = &mut Random(62);
+    for len in (0..=13).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]) {
+        for count in [1, 3, 40, 300].into_iter().filter(|count| count * len < 13_000) {
+            check_matrix(backend, random.pick(&DISTINCT), [count, len], random);
+        }
+    }
+}
+
+/// The first two are cut between threads, and all take several levels of a GPU's nodes.
+fn long_lines(backend: &Backend) {
+    let random = &mut Random(63);
+    for (dtype, shape) in [
+        (DType::I64, [1, 140_001]),
+        (DType::F32, [1, 280_003]),
+        (DType::F64, [17, 8300]),
+        (DType::BF16, [33, 2400]),
+    ] {
+        check_matrix(backend, dtype, shape, random);
+    }
+}
+
+/// The large pair hides the tiny term from every estimate.
+fn a_tiny_term_long_before_a_tie(backend: &Backend) {
+    for (len, hidden) in [(3000, false), (40_000, false), (40_000, true)] {
+        let mut values = vec![0.0_f32; len];
+        if hidden {
+            [values[1], values[2], values[len / 2], values[len / 2 + 1]] =
+                [1e30, 1e10, -1e30, -1e10];
+        }
+        (values[3], values[len - 3], values[len - 2]) = (2f32.powi(-100), 1.0, 2f32.powi(-24));
+        let (x, case) = (Placed::contiguous(DType::F32, &[len]), Case::plain(DType::F32));
+        let codes = Vec::from_iter(values.iter().map(|value| value.to_bits().into()));
+        assert_eq!(case.expected(DType::F32, &[len], &codes).unwrap()[len - 1], 0x3F80_0001);
+        case.check(backend, &x, &codes, &x);
+    }
+}
+
+fn the_output_may_be_the_input(backend: &Backend) {
+    let (dtype, len) = (DType::F32, 9000);
+    let codes = Kind::Cancelling.generate(oracle(dtype), len, &mut Random(64));
+    let mut memory = backend.load(&to_bytes(dtype, &codes));
+    memory.write(|bytes| {
+        let all = bytes.reinterpret(dtype).unwrap();
+        // SAFETY: only this call uses the memory.
+        let (x, mut out) = (all.as_view(), unsafe { ViewMut::new(all.as_view()) }.unwrap());
+        backend.device().cumsum(&x, ScanOptions::default().exclusive(true), &mut out).unwrap();
+    });
+    let expected = Case { exclusive: true, ..Case::plain(dtype) }.expected(dtype, &[len], &codes);
+    assert_eq!(Some(to_codes(dtype, &memory.to_vec())), expected);
+}
+
+fn bad_requests_write_nothing(backend: &Backend) {
+    let x = Placed::contiguous(DType::F32, &[2, 3]);
+    x.load(backend, &[0; 6]).0.read(|bytes| {
+        let x = x.view(bytes);
+        let problem = |axis, output, shape: &[usize]| {
+            let case = Case { axis, ..Case::plain(output) };
+            case.actual(backend, &x, &Placed::contiguous(output, shape)).unwrap_err().to_string()
+        };
+        assert!(problem(2, DType::F32, &[2, 3]).contains("axis 2"));
+        assert!(problem(0, DType::F32, &[3, 2]).contains("[3, 2]"));
+        assert_eq!(
+            problem(0, DType::I64, &[2, 3]),
+            "the cumsum of float32 cannot have dtype int64"
+        );
+    });
+}
