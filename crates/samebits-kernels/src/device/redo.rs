@@ -68,11 +68,9 @@ impl<'a> Sum<'a> {
         let (mut term, step) = (terms.start, u64::from(step));
         while term < terms.end {
             let looks_ahead = term + STEPS_AHEAD * step < terms.end;
-            let [address, ahead] = self.parameter.terms.addresses(
-                self.starts[0],
-                [term, STEPS_AHEAD * step],
-                |load| load == 0 || looks_ahead,
-            );
+            let (steps, wanted) = ([term, STEPS_AHEAD * step], 1 + u32::from(looks_ahead));
+            let [address, ahead] =
+                self.parameter.terms.read(self.starts[0], steps, wanted, |_, address| address);
             hardware::prefetch(if looks_ahead { ahead } else { address });
             self.add(self.load(address));
             visit(self, term);

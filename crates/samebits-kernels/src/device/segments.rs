@@ -17,33 +17,46 @@ const LOADS: usize = BLOCK.loads as usize;
 const SHORT: u64 = 32;
 
 impl Terms {
-    /// The addresses of `COUNT` terms of the line at `start`, from `first` on and `step` apart. Only
-    /// those that are `wanted` mean anything.
+    /// What `read` makes of the addresses of `COUNT` terms of the line at `start`, from `first` on and
+    /// `step` apart. It is told whether each is among the first `wanted`, as no other means anything.
     #[inline(always)]
-    pub(super) fn addresses<const COUNT: usize>(
+    pub(super) fn read<T, const COUNT: usize>(
         &self,
         start: u64,
         [first, step]: [u64; 2],
-        wanted: impl Fn(usize) -> bool,
-    ) -> [u64; COUNT] {
-        let at = |index: u64| start.wrapping_add(index.wrapping_mul(self.stride.cast_unsigned()));
-        let evenly = |mut next: u64, bytes: i64| -> [u64; COUNT] {
-            core::array::from_fn(|_| {
-                let after = hardware::offset(next, bytes);
-                core::mem::replace(&mut next, after)
+        wanted: u32,
+        read: impl Fn(bool, u64) -> T,
+    ) -> [T; COUNT] {
+        #[inline(always)]
+        fn evenly<T, const COUNT: usize>(
+            mut next: u64,
+            bytes: u64,
+            wanted: u32,
+            read: impl Fn(bool, u64) -> T,
+        ) -> [T; COUNT] {
+            core::array::from_fn(|load| {
+                let after = hardware::offset(next, bytes.cast_signed());
+                read((load as u32) < wanted, core::mem::replace(&mut next, after))
             })
-        };
+        }
+        let stride = self.stride.cast_unsigned();
+        let at = |index: u64| start.wrapping_add(index.wrapping_mul(stride));
         if self.order == 0 {
-            return evenly(at(first), self.stride.wrapping_mul(step.cast_signed()));
+            return evenly(at(first), stride.wrapping_mul(step), wanted, read);
         }
-        let size = u64::from(self.index_size);
-        let listed = evenly(self.order + first * size, (step * size).cast_signed());
-        if size == 4 {
-            core::array::from_fn(|load| load_or_zero::<u32>(wanted(load), listed[load]))
-                .map(|index| at(index.into()))
-        } else {
-            core::array::from_fn(|load| load_or_zero(wanted(load), listed[load])).map(at)
+        let indexed = |load: usize, index: u64| read((load as u32) < wanted, at(index));
+        if self.index_size == 4 {
+            let indices: [u32; COUNT] =
+                evenly(self.order + 4 * first, 4 * step, wanted, load_or_zero);
+            return core::array::from_fn(|load| indexed(load, indices[load].into()));
         }
+        // These are rare, so each waits for its index, which takes fewer registers.
+        let mut next = self.order + 8 * first;
+        core::array::from_fn(|load| {
+            let after = hardware::offset(next, 8 * step.cast_signed());
+            let address = core::mem::replace(&mut next, after);
+            indexed(load, if (load as u32) < wanted { hardware::load(address) } else { 0 })
+        })
     }
 }
 
@@ -99,17 +112,14 @@ impl<F: SliceFold> Line<'_, F> {
         while first < terms.end {
             let left =
                 (((terms.end - first - 1) >> step.trailing_zeros()) + 1).min(LOADS as u64) as u32;
-            let wanted = |load: usize| (load as u32) < left;
-            let addresses: [u64; LOADS] =
-                all.addresses(self.starts[0], [first, step.into()], wanted);
             let codes: [F::Word; LOADS] =
-                core::array::from_fn(|load| load_or_zero(wanted(load), addresses[load]));
+                all.read(self.starts[0], [first, step.into()], left, load_or_zero);
             // This is never so. It keeps the assembler from moving each load down to its use.
             if hardware::opaque(left) == 0 {
                 break;
             }
             for (load, &code) in codes.iter().enumerate() {
-                if wanted(load) {
+                if (load as u32) < left {
                     state = F::add(operation, state, code, 0);
                 }
             }

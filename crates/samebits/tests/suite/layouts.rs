@@ -70,6 +70,13 @@ impl Placed {
         self.elements().map(|element| to_codes(self.dtype, &bytes[element])[0]).collect()
     }
 
+    /// What the array holds after `codes` are stored, which differs where its elements overlap.
+    pub fn stored(&self, codes: &[u64]) -> Vec<u64> {
+        let mut bytes = self.blank(0);
+        self.store(&mut bytes, codes);
+        self.codes(&bytes)
+    }
+
     /// Puts `codes` among bytes that are NaN as floats, and returns what the array then holds,
     /// which differs where its elements overlap.
     pub fn load(&self, backend: &Backend, codes: &[u64]) -> (Memory, Vec<u64>) {

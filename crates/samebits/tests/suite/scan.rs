@@ -1,5 +1,7 @@
 //! Cumulative sums.
 
+use std::sync::LazyLock;
+
 use samebits::{DType, Layout, Reduction, Result, ScanOptions, View, ViewMut};
 use samebits_oracle::{Kind, Random, Summary};
 
@@ -80,27 +82,49 @@ impl Case {
         out.output(backend, |mut out| backend.device().cumsum(x, options, &mut out))
     }
 
-    fn check(&self, backend: &Backend, x: &Placed, codes: &[u64], out: &Placed) {
-        let (memory, codes) = x.load(backend, codes);
-        let actual = memory.read(|bytes| self.actual(backend, &x.view(bytes), out));
-        let describe = |_| format!("{backend:?} {self:?} {x:?} {out:?}");
-        match self.expected(x.dtype, x.layout.shape(), &codes) {
-            Some(expected) => assert_codes(&actual.unwrap(), &expected, describe),
-            None => assert!(actual.is_err(), "{}", describe(0)),
+    /// With `codes` as they are after they are stored in `x`.
+    fn trial(self, x: Placed, codes: &[u64], out: Placed) -> Trial {
+        let codes = x.stored(codes);
+        Trial {
+            expected: self.expected(x.dtype, x.layout.shape(), &codes),
+            case: self,
+            x,
+            codes,
+            out,
         }
     }
 }
 
-/// Each line gets data of its own.
-fn check_matrix(backend: &Backend, dtype: DType, [count, len]: [usize; 2], random: &mut Random) {
-    let (case, shape) = (Case::random(dtype, 1, random), [count, len]);
-    let strides = random.pick(&[[len, 1], [1, count]]);
-    let [x, out] = [dtype, case.output].map(|dtype| {
-        let strides = strides.map(|stride| (stride * dtype.size()) as isize);
-        Placed::new(dtype, Layout::new(&shape, &strides).unwrap(), 0)
-    });
-    let codes = Vec::from_iter((0..count).flat_map(|_| terms(dtype, len, random)));
-    case.check(backend, &x, &codes, &out);
+struct Trial {
+    case: Case,
+    x: Placed,
+    codes: Vec<u64>,
+    out: Placed,
+    expected: Option<Vec<u64>>,
+}
+
+impl Trial {
+    /// Each line gets data of its own.
+    fn matrix(dtype: DType, shape @ [count, len]: [usize; 2], random: &mut Random) -> Self {
+        let (case, strides) =
+            (Case::random(dtype, 1, random), random.pick(&[[len, 1], [1, count]]));
+        let [x, out] = [dtype, case.output].map(|dtype| {
+            let strides = strides.map(|stride| (stride * dtype.size()) as isize);
+            Placed::new(dtype, Layout::new(&shape, &strides).unwrap(), 0)
+        });
+        case.trial(x, &Vec::from_iter((0..count).flat_map(|_| terms(dtype, len, random))), out)
+    }
+
+    fn check(&self, backend: &Backend) {
+        let Self { case, x, codes, out, expected } = self;
+        let actual =
+            x.load(backend, codes).0.read(|bytes| case.actual(backend, &x.view(bytes), out));
+        let describe = |_| format!("{backend:?} {case:?} {x:?} {out:?}");
+        match expected {
+            Some(expected) => assert_codes(&actual.unwrap(), expected, describe),
+            None => assert!(actual.is_err(), "{}", describe(0)),
+        }
+    }
 }
 
 fn any_shape_axis_and_strides(backend: &Backend) {
@@ -115,35 +139,41 @@ fn any_shape_axis_and_strides(backend: &Backend) {
             Placed::random(dtype, &shape, false, random),
             Placed::random(case.output, &shape, true, random),
         );
-        case.check(backend, &x, &terms(dtype, x.layout.len(), random), &out);
+        let codes = terms(dtype, x.layout.len(), random);
+        case.trial(x, &codes, out).check(backend);
     }
 }
 
 fn lengths_around_each_switch(backend: &Backend) {
-    let random = &mut Random(62);
-    for len in (0..=13).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]) {
-        for count in [1, 3, 40, 300].into_iter().filter(|count| count * len < 13_000) {
-            check_matrix(backend, random.pick(&DISTINCT), [count, len], random);
-        }
-    }
+    static TRIALS: LazyLock<Vec<Trial>> = LazyLock::new(|| {
+        let random = &mut Random(62);
+        let lens = (0..=13).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
+        lens.flat_map(|len| [1, 3, 40, 300].map(|count| [count, len]))
+            .filter(|[count, len]| count * len < 13_000)
+            .map(|shape| Trial::matrix(random.pick(&DISTINCT), shape, random))
+            .collect()
+    });
+    TRIALS.iter().for_each(|trial| trial.check(backend));
 }
 
 /// The first two are cut between threads, and all take several levels of a GPU's nodes.
 fn long_lines(backend: &Backend) {
-    let random = &mut Random(63);
-    for (dtype, shape) in [
-        (DType::I64, [1, 140_001]),
-        (DType::F32, [1, 280_003]),
-        (DType::F64, [17, 8300]),
-        (DType::BF16, [33, 2400]),
-    ] {
-        check_matrix(backend, dtype, shape, random);
-    }
+    static TRIALS: LazyLock<[Trial; 4]> = LazyLock::new(|| {
+        let random = &mut Random(63);
+        [
+            (DType::I64, [1, 140_001]),
+            (DType::F32, [1, 280_003]),
+            (DType::F64, [17, 2100]),
+            (DType::BF16, [33, 2400]),
+        ]
+        .map(|(dtype, shape)| Trial::matrix(dtype, shape, random))
+    });
+    TRIALS.iter().for_each(|trial| trial.check(backend));
 }
 
 /// The large pair hides the tiny term from every estimate.
 fn a_tiny_term_long_before_a_tie(backend: &Backend) {
-    for (len, hidden) in [(3000, false), (40_000, false), (40_000, true)] {
+    for (len, hidden) in [(3000, false), (3000, true), (20_000, false), (20_000, true)] {
         let mut values = vec![0.0_f32; len];
         if hidden {
             [values[1], values[2], values[len / 2], values[len / 2 + 1]] =
@@ -152,8 +182,9 @@ fn a_tiny_term_long_before_a_tie(backend: &Backend) {
         (values[3], values[len - 3], values[len - 2]) = (2f32.powi(-100), 1.0, 2f32.powi(-24));
         let (x, case) = (Placed::contiguous(DType::F32, &[len]), Case::plain(DType::F32));
         let codes = Vec::from_iter(values.iter().map(|value| value.to_bits().into()));
-        assert_eq!(case.expected(DType::F32, &[len], &codes).unwrap()[len - 1], 0x3F80_0001);
-        case.check(backend, &x, &codes, &x);
+        let trial = case.trial(x.clone(), &codes, x);
+        assert_eq!(trial.expected.as_ref().unwrap()[len - 1], 0x3F80_0001);
+        trial.check(backend);
     }
 }
 

@@ -36,9 +36,7 @@ impl Given {
     /// Data of any kind, which may be broadcast.
     fn data(dtype: DType, shape: &[usize], random: &mut Random) -> Self {
         let placed = Placed::random(dtype, shape, false, random);
-        let mut bytes = placed.blank(0);
-        placed.store(&mut bytes, &terms(dtype, placed.layout.len(), random));
-        let codes = placed.codes(&bytes);
+        let codes = placed.stored(&terms(dtype, placed.layout.len(), random));
         Self(placed, codes)
     }
 
