@@ -10,6 +10,7 @@ mod axes;
 mod blocks;
 mod cast;
 mod cpu;
+mod cpu_groups;
 mod cpu_sort;
 mod cuda;
 mod elementwise;

@@ -76,6 +76,12 @@ impl Codec {
     /// The items of the aligned elements in `bytes`.
     pub fn items<'a>(&self, bytes: &'a [u8], buffer: &'a mut Buffer) -> &'a [u64] {
         let Self { level, input, ref task, .. } = *self;
+        if self.estimator.is_some() && input == DType::F32 {
+            // Unlike a cast, this need not give NaNs one code.
+            let widen = |out: &mut [MaybeUninit<u8>]| dispatch!(level, _ => map::each([bytes], out, (), |_, [code]: [u32; 1]| f64::from(f32::from_bits(code)).to_bits()));
+            // SAFETY: the loop fills its output.
+            return bytemuck::cast_slice(unsafe { buffer.computed(bytes.len() * 2, widen) });
+        }
         if self.estimator.is_some() {
             return bytemuck::cast_slice(
                 Reading { level, input, items: DType::F64 }.widen(bytes, buffer),
@@ -149,6 +155,18 @@ impl Results<'_> {
         };
         // SAFETY: as in `set`.
         unsafe { round(*level, estimator, lower, upper, outputs) }
+    }
+
+    /// Sets all sums to what is exactly one of `highs` plus one of `lows`, far from overflow.
+    pub fn round_pairs(&mut self, highs: &mut [f64], lows: &[f64]) {
+        let estimator = self.codec.estimator.as_ref().expect("only sums are rounded");
+        dispatch!(self.codec.level, _ => {
+            let estimator = *estimator;
+            for (high, &low) in highs.iter_mut().zip(lows) {
+                *high = Running::result::<Fpu>([*high, low, 0.0, 0.0], &estimator, 1.0).upper;
+            }
+        });
+        self.round(None, highs);
     }
 
     /// Sets all results from the `totals` in `range`.

@@ -5,9 +5,11 @@
 mod folds;
 mod items;
 mod places;
+mod plain;
 mod prefixes;
 mod scatter;
 mod segments;
+mod shortcuts;
 mod totals;
 
 use folds::{Highest, Sum, Wrapped};
@@ -54,7 +56,7 @@ unsafe fn reduce_by<F: folds::Fold>(cpu: Cpu, plan: &SegmentsPlan) -> Result<()>
         if scatter::suits(plan) {
             return scatter::run::<F>(cpu, plan);
         }
-        segments::run::<F>(cpu, plan, &places::Grouping::new(plan)?);
+        segments::run::<F>(cpu, plan, &places::Grouping::new(cpu.simd().level(), plan)?);
     }
     Ok(())
 }

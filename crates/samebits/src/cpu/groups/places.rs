@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::ptr::with_exposed_provenance;
 
+use fearless_simd::{Level, dispatch};
 use samebits_core::Fault;
 
 use super::items::TILE;
@@ -18,42 +19,32 @@ impl Places {
     /// # Safety
     ///
     /// The places must be readable.
-    pub(super) unsafe fn read(&self, first: usize, slots: &mut [usize]) -> Result<(), Fault> {
+    pub(super) unsafe fn read(
+        &self,
+        level: Level,
+        first: usize,
+        slots: &mut [usize],
+    ) -> Result<(), Fault> {
         let (check, strides, mut done) = (self.check, self.elements.inner.strides, 0);
         let (size, mut found) = (check.size as usize, None);
         self.elements.for_each_run(first..first + slots.len(), |[address, slot], len| {
             let own = &mut slots[done..done + len];
+            let last = (check.len + u64::from(check.are_offsets)).wrapping_sub(1) as usize;
             // SAFETY: as the caller promises.
-            unsafe {
-                let (adjacent, store) =
-                    (strides[0] == size as isize, |(slot, value): (&mut usize, u64)| {
-                        *slot = value as usize
-                    });
-                match size {
-                    8 if adjacent => own
-                        .iter_mut()
-                        .zip(words::<u64>(memory::bytes(address, 8 * len)))
-                        .for_each(store),
-                    4 if adjacent => {
-                        let values = words::<u32>(memory::bytes(address, 4 * len))
-                            .map(|code| check.value(code.into()));
-                        own.iter_mut().zip(values).for_each(store)
-                    }
-                    _ => {
-                        let code =
-                            |step| memory::load(advance([address], [strides[0]], step)[0], size);
-                        own.iter_mut()
-                            .zip((0..len).map(|step| check.value(code(step))))
-                            .for_each(store)
+            let are_allowed = unsafe {
+                match (size, strides[0]) {
+                    (8, 8) => dispatch!(level, _ => copy_up_to(last, words::<u64>(memory::bytes(address, 8 * len)), own)),
+                    (4, 4) => dispatch!(level, _ => {
+                        let values = words::<u32>(memory::bytes(address, 4 * len)).map(move |code| check.value(code.into()));
+                        copy_up_to(last, values, own)
+                    }),
+                    (_, stride) => {
+                        let code = |step| memory::load(advance([address], [stride], step)[0], size);
+                        copy_up_to(last, (0..len).map(|step| check.value(code(step))), own)
                     }
                 }
-            }
-            // Both are below 2^63 only if the value is allowed.
-            let last = (check.len + u64::from(check.are_offsets)).wrapping_sub(1) as usize;
-            if found.is_none()
-                && own.iter().fold(0, |bits, &value| bits | value | last.wrapping_sub(value))
-                    > usize::MAX / 2
-            {
+            };
+            if found.is_none() && !are_allowed {
                 let mut positions = own.iter().zip(first + done..);
                 found = positions
                     .find_map(|(&value, position)| check.fault(position as u64, value as u64, 0));
@@ -70,7 +61,7 @@ impl Places {
         found.map_or(Ok(()), Err)
     }
 
-    /// Passes `visit` the slots at `positions`, some at a time, and the position of the first.
+    /// Passes `visit` the slots at `positions`, at `most` a [`TILE`] at a time, and the position of the first.
     ///
     /// # Safety
     ///
@@ -78,18 +69,32 @@ impl Places {
     #[inline]
     pub(super) unsafe fn for_each(
         &self,
+        level: Level,
         positions: Range<usize>,
+        most: usize,
         mut visit: impl FnMut(usize, &[usize]),
     ) -> Result<(), Fault> {
         let mut slots = [0; TILE];
-        for first in positions.clone().step_by(TILE) {
-            let slots = &mut slots[..TILE.min(positions.end - first)];
+        for first in positions.clone().step_by(most) {
+            let slots = &mut slots[..most.min(positions.end - first)];
             // SAFETY: as the caller promises.
-            unsafe { self.read(first, slots) }?;
+            unsafe { self.read(level, first, slots) }?;
             visit(first, slots);
         }
         Ok(())
     }
+}
+
+/// Copies `values` to `slots`, and returns whether all are from 0 to `last`, which may be -1.
+#[inline(always)]
+fn copy_up_to(last: usize, values: impl Iterator<Item = u64>, slots: &mut [usize]) -> bool {
+    let mut bits = 0;
+    for (slot, value) in slots.iter_mut().zip(values) {
+        *slot = value as usize;
+        // Both are below 2^63 only if the value is allowed.
+        bits |= *slot | last.wrapping_sub(*slot);
+    }
+    bits <= usize::MAX / 2
 }
 
 /// The checked terms of each group.
@@ -104,16 +109,16 @@ impl Grouping {
     /// # Safety
     ///
     /// The plan's places must be readable.
-    pub unsafe fn new(plan: &SegmentsPlan) -> Result<Self> {
+    pub unsafe fn new(level: Level, plan: &SegmentsPlan) -> Result<Self> {
         let (places, len) = (&plan.places, plan.places.elements.len());
         // SAFETY: as the caller promises.
         let each = |visit: &mut dyn FnMut(usize, &[usize])| {
-            unsafe { places.for_each(0..len, visit) }.map_err(Error::of_fault)
+            unsafe { places.for_each(level, 0..len, TILE, visit) }.map_err(Error::of_fault)
         };
         if !plan.has_indices() {
             let mut offsets = zeros(len)?;
             // SAFETY: as the caller promises.
-            if unsafe { places.read(0, &mut offsets) }.is_err() || !offsets.is_sorted() {
+            if unsafe { places.read(level, 0, &mut offsets) }.is_err() || !offsets.is_sorted() {
                 let previous = |position: usize| {
                     position.checked_sub(1).map_or(0, |before| offsets[before] as u64)
                 };

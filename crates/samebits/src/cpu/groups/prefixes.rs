@@ -6,14 +6,16 @@ use std::sync::Mutex;
 
 use fearless_simd::dispatch;
 use samebits_core::ExactSum;
-use samebits_core::statistic::{Interval, Running};
+use samebits_core::statistic::Running;
 
 use super::folds::{self, Fold, State};
 use super::items::{self, Codec, Results, TILE};
+use super::plain::Lines;
+use super::shortcuts::{Scratch, Tile};
 use super::totals::Totals;
 use crate::cpu::memory::{self, Buffer};
 use crate::cpu::reduce::RunningSum;
-use crate::cpu::{Cpu, float_environment, pieces};
+use crate::cpu::{Cpu, pieces};
 use crate::scan::ScanPlan;
 use crate::walk::{Walk, advance};
 
@@ -84,10 +86,22 @@ impl Strip<'_> {
                     items::elements(&self.tile(0, own.clone()), codec.input.size(), &mut raw);
                 let items = codec.items(bytes, &mut wide);
                 codec.write(&self.tile(1, own.clone()), |results| {
+                    let lines = if self.has_columns {
+                        Lines::Columns(self.width)
+                    } else {
+                        Lines::Rows(own.len())
+                    };
+                    let mut tile = Tile {
+                        codec,
+                        lines,
+                        items: bytemuck::cast_slice(items),
+                        before: &mut room.before,
+                    };
+                    if F::SPILLS && tile.scan(&mut room.scratch, results) {
+                        return;
+                    }
                     if self.has_columns {
                         room.scan_columns(codec, items, self.width);
-                    } else if F::SPILLS && room.scan_roughly(codec, items, own.len(), results) {
-                        return;
                     } else {
                         room.scan_rows(items, own.len());
                     }
@@ -149,11 +163,12 @@ fn state_of<F: Fold>(sum: &ExactSum) -> State {
 struct Room<F> {
     before: Totals<F>,
     prefixes: Totals<F>,
+    scratch: Scratch,
 }
 
 impl<F: Fold> Room<F> {
     fn scan_columns(&mut self, codec: &Codec, items: &[u64], width: usize) {
-        let Self { before, prefixes } = self;
+        let Self { before, prefixes, .. } = self;
         if before.are_plain {
             prefixes.make_plain();
         }
@@ -188,88 +203,6 @@ impl<F: Fold> Room<F> {
             self.before.set(line, state);
         }
     }
-
-    /// Writes the `results` of rows of `len` by plain sums, and returns whether all are sure. If not,
-    /// the totals are as they were. Of several rows, none may have terms before these.
-    fn scan_roughly(
-        &mut self,
-        codec: &Codec,
-        items: &[u64],
-        len: usize,
-        results: &mut Results,
-    ) -> bool {
-        if codec.input.size() == 8 || !float_environment::reports_rounding() {
-            return false;
-        }
-        let (items, before) = (bytemuck::cast_slice(items), self.before.get(0));
-        let sums: &mut [f64] = bytemuck::cast_slice_mut(&mut self.prefixes.first[..items.len()]);
-        let [high, low, slack, special] = folds::tally(before);
-        if [low, slack, special] == [0.0; 3] && plain_prefixes(high, items, len, sums) {
-            results.round(None, sums);
-            self.before.set(0, F::add([F::START, 0, 0, 0], sums[len - 1].to_bits()));
-            return true;
-        }
-        if len < items.len() || codec.output.size() == 8 || !plain_prefixes(-0.0, items, len, sums)
-        {
-            return false;
-        }
-        let (total, mut ends) = (sums[len - 1], [0.0; TILE]);
-        let lower = &mut ends[..len];
-        if special == 0.0 {
-            dispatch!(codec.level, _ => bound_prefixes([high, low, slack], lower, sums));
-            results.round(Some(lower), sums);
-        } else {
-            sums.iter_mut().for_each(|sum| *sum += special);
-            results.round(None, sums);
-        }
-        let is_sure = results.doubts.is_empty();
-        if is_sure {
-            self.before.set(0, F::add(before, total.to_bits()));
-        }
-        is_sure
-    }
-}
-
-/// Turns `sums` into upper bounds on each plus a total, and writes the `lower` ones.
-#[inline(always)]
-fn bound_prefixes([high, low, slack]: [f64; 3], lower: &mut [f64], sums: &mut [f64]) {
-    let drift = slack * (2.0 / f64::EPSILON);
-    for (lower, upper) in lower.iter_mut().zip(sums) {
-        let (first, sum) =
-            (high + *upper, if low == 0.0 { high + *upper } else { high + *upper + low });
-        Interval { lower: *lower, upper: *upper } =
-            Interval::of_rounded_sum(sum, drift + first.abs() + sum.abs());
-    }
-}
-
-/// Writes `start` plus each prefix of rows of `len` items, and returns whether nothing was rounded.
-#[inline(never)]
-fn plain_prefixes(start: f64, items: &[f64], len: usize, sums: &mut [f64]) -> bool {
-    /// The call ends before the flag is read.
-    #[inline(never)]
-    fn sum(start: f64, items: &[f64], len: usize, sums: &mut [f64]) -> f64 {
-        let mut total = start;
-        for (items, sums) in items.chunks_exact(len).zip(sums.chunks_exact_mut(len)) {
-            let ((fours, rest), (four_sums, rest_sums)) = (items.as_chunks(), sums.as_chunks_mut());
-            total = start;
-            // Only one addition in four waits for the total.
-            for (&[a, b, c, d], sums) in fours.iter().zip(four_sums) {
-                let (pair, all) = (total + (a + b), total + ((a + b) + (c + d)));
-                (*sums, total) = ([total + a, pair, pair + c, all], all);
-            }
-            for (item, sum) in rest.iter().zip(rest_sums) {
-                total += item;
-                *sum = total;
-            }
-        }
-        total
-    }
-    !float_environment::has_rounded(sum(
-        start,
-        float_environment::forget_rounding(items),
-        len,
-        sums,
-    ))
 }
 
 /// # Safety
@@ -297,7 +230,11 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &ScanPlan) {
     };
 
     // Where the strips are too few for the threads, the exact totals of their stretches come first.
-    let is_cut = threads > 1 && strips < threads && width <= FEW_LINES && len > TILE;
+    // Those of columns are gathered line by line, which takes more threads to make up for.
+    let is_cut = threads > (if width > 1 { 3 } else { 1 })
+        && strips < threads
+        && width <= FEW_LINES
+        && len > TILE;
     let stretch =
         if is_cut { len.div_ceil(4 * threads / strips).next_multiple_of(TILE) } else { len };
     let (stretches, bytes) = (len.div_ceil(stretch), (stretch * width).saturating_mul(bytes));
@@ -320,8 +257,12 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &ScanPlan) {
     }
     let totals = totals.into_inner().expect("no thread panics");
 
-    let start =
-        || Room::<F> { before: Totals::few(width), prefixes: Totals::few(TILE.min(width * len)) };
+    let tile = TILE.min(width * len);
+    let start = || Room::<F> {
+        before: Totals::few(width),
+        prefixes: Totals::few(tile),
+        scratch: if F::SPILLS { Scratch::new(tile, width) } else { Scratch::new(0, 0) },
+    };
     let scan = |room: &mut Room<F>, numbers: Range<usize>| {
         for (number, (mut strip, positions)) in numbers.map(|number| (number, part(number))) {
             room.before.clear(strip.width);

@@ -1,4 +1,4 @@
-//! A scatter of single elements, which adds each to its slot's total as it comes.
+//! A scatter of elements or short rows, which adds each to its slot's total as it comes.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::folds::Fold;
 use super::items::{self, Codec, TILE};
 use super::places::Grouping;
 use super::segments::Batch;
-use super::totals::Totals;
+use super::totals::{Losses, Totals};
 use crate::cpu::memory::Buffer;
 use crate::cpu::{Cpu, pieces};
 use crate::segments::SegmentsPlan;
@@ -18,9 +18,25 @@ use crate::{Error, Result};
 /// Each thread has totals of its own, and should have this many terms for each.
 const TERMS_PER_TOTAL: usize = 8;
 
-/// Whether the totals of all slots take no more memory than sorting the terms would.
+/// Longer rows are added quicker by SIMD, after sorting.
+const LONGEST_ROW: usize = 4;
+
+/// Whether rows are short, and the totals of all slots take memory in proportion to the terms.
 pub fn suits(plan: &SegmentsPlan) -> bool {
-    plan.has_indices() && plan.lines.len() == 1 && plan.groups.size <= TILE.max(plan.terms.size)
+    let width = plan.lines.len();
+    plan.has_indices()
+        && (1..=LONGEST_ROW).contains(&width)
+        && width == plan.lines.inner.size
+        && plan.groups.size <= TILE.max(plan.terms.size)
+}
+
+/// Writes the slots of the elements of `rows` of `width`, and perhaps some more after them.
+fn spread(rows: &[usize], width: usize, slots: &mut [usize]) {
+    for (number, &row) in rows.iter().enumerate() {
+        for (line, slot) in slots[number * width..][..LONGEST_ROW].iter_mut().enumerate() {
+            *slot = row * width + line;
+        }
+    }
 }
 
 /// # Safety
@@ -29,27 +45,33 @@ pub fn suits(plan: &SegmentsPlan) -> bool {
 pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan) -> Result<()> {
     let (slots, len, size) = (plan.groups.size, plan.terms.size, plan.input.size());
     let codec = &Codec::new(cpu, plan.task, plan.input, plan.output);
+    let (level, width, across) = (codec.level, plan.lines.len(), plan.lines.inner.strides[0]);
     let add = |totals: &mut Totals<F>, terms: Range<usize>| {
-        let [mut raw, mut wide] = [Buffer::EMPTY; 2];
+        let ([mut raw, mut wide], mut losses) = ([Buffer::EMPTY; 2], Losses::EMPTY);
+        let mut spread_slots = vec![0; if width > 1 { TILE + LONGEST_ROW } else { 0 }];
+        let add_rows = |first: usize, rows: &[usize]| {
+            let [start] = advance([plan.lines.start[0]], plan.terms.strides, first);
+            let along = (rows.len(), plan.terms.strides[0]);
+            let (tile, slots) = if width == 1 {
+                (items::tile(start, along, (1, 0)), rows)
+            } else {
+                spread(rows, width, &mut spread_slots);
+                (items::tile(start, (width, across), along), &spread_slots[..rows.len() * width])
+            };
+            // SAFETY: as the caller promises.
+            let bytes = unsafe { items::elements(&tile, size, &mut raw) };
+            totals.add_each(level, slots, codec.items(bytes, &mut wide), &mut losses);
+        };
         // SAFETY: as the caller promises.
-        unsafe {
-            plan.places.for_each(terms, |first, slots| {
-                let [start] = advance([plan.lines.start[0]], plan.terms.strides, first);
-                let tile = items::tile(start, (slots.len(), plan.terms.strides[0]), (1, 0));
-                totals.add_each(
-                    slots,
-                    codec.items(items::elements(&tile, size, &mut raw), &mut wide),
-                );
-            })
-        }
+        unsafe { plan.places.for_each(level, terms, TILE / width, add_rows) }
     };
     // A thread's totals, and the first fault that it met.
     type Part<F> = (Result<Totals<F>>, Option<Fault>);
     let (totals, fault) = pieces::fold(
         cpu.with_threads((len / TERMS_PER_TOTAL / slots).clamp(1, cpu.threads()))?,
         len,
-        size + plan.places.check.size as usize,
-        || (Totals::many(slots), None),
+        width * size + plan.places.check.size as usize,
+        || (Totals::many(slots * width), None),
         |part: &mut Part<F>, terms| {
             if let (Ok(totals), fault @ None) = part {
                 *fault = add(totals, terms).err();
@@ -67,23 +89,24 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan) -> Result<()> {
     let mut totals = totals?;
     fault.map_or(Ok(()), |fault| Err(Error::of_fault(fault)))?;
 
-    let batches = (0..slots).step_by(TILE).map(|first| Batch {
+    let batches = (0..slots).step_by(TILE / width).map(|first| Batch {
         plan,
         codec,
         starts: plan.lines.start,
-        width: 1,
-        groups: first..slots.min(first + TILE),
+        width,
+        groups: first..slots.min(first + TILE / width),
     });
+    let own = |batch: &Batch| batch.groups.start * width..batch.groups.end * width;
     // SAFETY: as the caller promises.
     unsafe {
-        batches.clone().for_each(|batch| batch.add_initial(&mut totals, batch.groups.start));
+        batches.clone().for_each(|batch| batch.add_initial(&mut totals, own(&batch).start));
         // Sorting can fail, so it comes before any result is written.
         let has_doubts = !totals.are_plain
-            && batches.clone().any(|batch| codec.has_doubts(&totals, batch.groups));
-        let grouping = has_doubts.then(|| Grouping::new(plan)).transpose()?;
+            && batches.clone().any(|batch| codec.has_doubts(&totals, own(&batch)));
+        let grouping = has_doubts.then(|| Grouping::new(level, plan)).transpose()?;
         for batch in batches {
             codec.write(&batch.tile(2), |results| {
-                results.finish(&totals, batch.groups.clone());
+                results.finish(&totals, own(&batch));
                 grouping.iter().for_each(|grouping| batch.settle(grouping, results));
             });
         }

@@ -75,7 +75,7 @@ impl Batch<'_> {
                 let mut next = first;
                 while next < last {
                     let end = ends[group].min(last);
-                    totals.add_rows(group * width, width, &items[(next - first) * width..(end - first) * width]);
+                    totals.add_rows(self.codec.level, group * width, width, &items[(next - first) * width..(end - first) * width]);
                     (next, group) = (end, group + usize::from(end == ends[group]));
                 }
             });

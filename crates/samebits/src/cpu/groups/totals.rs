@@ -3,12 +3,25 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::{Level, dispatch};
+
 use super::folds::{Fold, State};
+use super::items::TILE;
+use super::plain;
 use crate::Result;
 use crate::cpu::zeros;
 
 /// The totals that are added side by side along one long run.
 const LANES: usize = 16;
+
+/// Room for what a tile of items loses in the first and in the second words.
+#[repr(align(64))]
+pub struct Losses([[u64; TILE]; 2]);
+
+impl Losses {
+    pub const EMPTY: Self = Self([[0; TILE]; 2]);
+}
 
 /// One array for each word.
 pub struct Totals<F> {
@@ -84,20 +97,21 @@ impl<F: Fold> Totals<F> {
         }
     }
 
-    /// Adds each of `items` to the total in its slot.
-    pub fn add_each(&mut self, slots: &[usize], items: &[u64]) {
-        let mut pairs = slots.iter().zip(items);
-        loop {
-            let firsts = &mut self.first[..];
-            let spilling = pairs.find(|&(&slot, &item)| {
-                let (first, is_all) = F::add_to_first(firsts[slot], item);
-                if is_all {
-                    firsts[slot] = first;
-                }
-                !is_all
-            });
-            let Some((&slot, &item)) = spilling else { return };
-            self.set(slot, F::add(self.get(slot), item));
+    /// Adds each of `items` to the total in its slot, one word at a time.
+    pub fn add_each(&mut self, level: Level, slots: &[usize], items: &[u64], room: &mut Losses) {
+        let [lost, lost_again] = room.0.each_mut().map(|room| &mut room[..items.len()]);
+        if !add_to_words::<F>(level, &mut self.first, slots, items, lost) {
+            return;
+        }
+        let [_, lows, slacks, specials] = self.words_mut(0..self.first.len());
+        if !add_to_words::<F>(level, lows, slots, lost, lost_again) {
+            return;
+        }
+        for ((&slot, &item), &lost) in slots.iter().zip(items).zip(&*lost_again) {
+            slacks[slot] = (f64::from_bits(slacks[slot]) + f64::from_bits(lost).abs()).to_bits();
+            if !f64::from_bits(item).is_finite() {
+                specials[slot] = F::add([0, 0, 0, specials[slot]], item)[3];
+            }
         }
     }
 
@@ -126,22 +140,32 @@ impl<F: Fold> Totals<F> {
 
     /// Adds rows of `width` items to as many totals from `at` on.
     #[inline(always)]
-    pub fn add_rows(&mut self, at: usize, width: usize, mut items: &[u64]) {
-        if LANES.is_multiple_of(width) && items.len() >= 8 * LANES {
-            let (mut lanes, rows) = (
-                [[F::START; LANES], [0; LANES], [0; LANES], [0; LANES]],
-                items.chunks_exact(LANES),
-            );
-            items = rows.remainder();
+    pub fn add_rows(&mut self, level: Level, at: usize, width: usize, mut items: &[u64]) {
+        if F::SPILLS
+            && self.are_plain
+            && width >= LANES
+            && items.len() > 2 * width
+            && plain::add_rows(
+                level,
+                cast_slice_mut(&mut self.first[at..at + width]),
+                cast_slice(items),
+            )
+        {
+            return;
+        }
+        if width <= LANES && items.len() >= 8 * LANES {
+            // The lanes beyond whole rows are added and then dropped.
+            let (mut lanes, used) =
+                ([[F::START; LANES], [0; LANES], [0; LANES], [0; LANES]], LANES - LANES % width);
             let [a, b, c, d] = &mut lanes;
-            for row in rows {
+            while let Some(row) = items.first_chunk::<LANES>() {
+                items = &items[used..];
                 for lane in 0..LANES {
                     [a[lane], b[lane], c[lane], d[lane]] =
                         F::add([a[lane], b[lane], c[lane], d[lane]], row[lane]);
                 }
             }
-            for lane in 0..LANES {
-                let at = at + (lane & (width - 1));
+            for (lane, at) in (0..used).zip((at..at + width).cycle()) {
                 self.set(at, F::merge(self.get(at), [a[lane], b[lane], c[lane], d[lane]]));
             }
         }
@@ -154,7 +178,9 @@ impl<F: Fold> Totals<F> {
         for line in 0..width {
             let (mut state, mut next) = (self.get(at + line), line);
             while let Some(&item) = items.get(next) {
+                // Once a sum has rounded, the next is a branch that cannot be predicted.
                 state = match F::add_to_first(state[0], item) {
+                    _ if !self.are_plain => F::add(state, item),
                     (first, true) => [first, state[1], state[2], state[3]],
                     _ => F::add(state, item),
                 };
@@ -167,4 +193,48 @@ impl<F: Fold> Totals<F> {
     pub fn merge(&mut self, other: &Self) {
         (0..self.first.len()).for_each(|at| self.set(at, F::merge(self.get(at), other.get(at))));
     }
+}
+
+/// Adds each of `items` to the word in its slot, writes what that `lost`, and returns whether anything was.
+#[inline(never)]
+fn add_to_words<F: Fold>(
+    level: Level,
+    words: &mut [u64],
+    slots: &[usize],
+    items: &[u64],
+    lost: &mut [u64],
+) -> bool {
+    const AT_ONCE: usize = 8;
+    // This loop only notes each word as it was, so that the losses come from a SIMD loop.
+    let mut add = |slot: usize, item: u64, earlier: &mut u64| {
+        let word = words[slot];
+        words[slot] = F::add_to_first(word, item).0;
+        if F::SPILLS {
+            *earlier = word;
+        }
+    };
+    let (some_slots, other_slots) = slots.as_chunks::<AT_ONCE>();
+    let (some_items, other_items) = items.as_chunks::<AT_ONCE>();
+    let (some_lost, other_lost) = lost.as_chunks_mut::<AT_ONCE>();
+    // Slots are read ahead of the stores, as a load may have to wait for each earlier store's address.
+    for ((&slots, items), lost) in some_slots.iter().zip(some_items).zip(some_lost) {
+        for at in 0..AT_ONCE {
+            add(slots[at], items[at], &mut lost[at]);
+        }
+    }
+    for ((&slot, &item), lost) in other_slots.iter().zip(other_items).zip(other_lost) {
+        add(slot, item, lost);
+    }
+    F::SPILLS && dispatch!(level, _ => find_losses::<F>(lost, items))
+}
+
+/// Replaces each of `words` with what it loses by adding its item, and returns whether any does.
+#[inline(always)]
+fn find_losses<F: Fold>(words: &mut [u64], items: &[u64]) -> bool {
+    let mut bits = 0;
+    for (word, &item) in words.iter_mut().zip(items) {
+        *word = F::add([*word, 0, 0, 0], item)[1];
+        bits |= *word;
+    }
+    bits != 0
 }
