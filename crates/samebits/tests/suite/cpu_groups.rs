@@ -76,12 +76,33 @@ fn few_columns_are_cut_between_many_threads() {
     check(&Backend::Cpu(Cpu::default().with_threads(4).unwrap()));
 }
 
+fn check(case: Case) {
+    let expected = case.expected().unwrap();
+    on_cpu(|backend| {
+        let describe = |_| format!("{backend:?} {:?} {:?}", case.call, case.terms.0);
+        assert_codes(&case.actual(backend).unwrap(), &expected, describe);
+    });
+}
+
+#[test]
+fn a_slot_of_many_rows_is_shared_between_threads() {
+    let (dtype, len, width) = (DType::F64, 12_000, 17);
+    let [.., codes, _] = samples(dtype, len * width, &mut Random(74));
+    check(Case {
+        call: Call::IndexAdd(0),
+        initial: Some(Given::contiguous(dtype, &[2, width], codes[..2 * width].to_vec())),
+        terms: Given::contiguous(dtype, &[len, width], codes),
+        places: Given::contiguous(DType::I32, &[len], vec![1; len]),
+        out: Placed::contiguous(dtype, &[2, width]),
+    });
+}
+
 #[test]
 fn rows_of_each_width_in_segments_and_slots() {
     let random = &mut Random(73);
     for dtype in [DType::F32, DType::F64] {
         for (width, slots) in
-            [(1, 5), (2, 600), (3, 400), (4, 5), (5, 5), (11, 2), (16, 2), (37, 5)]
+            [(1, 5), (2, 600), (3, 400), (4, 5), (5, 300), (11, 2), (16, 2), (37, 5)]
         {
             let len = 2300 / width;
             let indices = Vec::from_iter((0..len).map(|_| random.below(slots) as u64));
@@ -96,12 +117,7 @@ fn rows_of_each_width_in_segments_and_slots() {
                 ] {
                     let places = Given::contiguous(DType::I64, &[places.len()], places);
                     let out = Placed::contiguous(dtype, &[count, width]);
-                    let case = Case { call, terms: terms.clone(), places, initial, out };
-                    let expected = case.expected().unwrap();
-                    on_cpu(|backend| {
-                        let describe = |_| format!("{backend:?} {call:?} {:?}", terms.0);
-                        assert_codes(&case.actual(backend).unwrap(), &expected, describe);
-                    });
+                    check(Case { call, terms: terms.clone(), places, initial, out });
                 }
             }
         }

@@ -26,6 +26,13 @@ pub fn tile(address: usize, fast: (usize, isize), slow: (usize, isize)) -> Walk<
     } else {
         [fast, slow]
     };
+    if let [(size @ 2.., stride), (1, _)] = axes {
+        return Walk {
+            start: [address],
+            inner: Axis { size, strides: [stride] },
+            outer: Default::default(),
+        };
+    }
     Walk::in_order(
         [address],
         axes.into_iter().map(|(size, stride)| Axis { size, strides: [stride] }),

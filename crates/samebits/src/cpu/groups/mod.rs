@@ -2,6 +2,7 @@
 //!
 //! Elements become 64-bit *items* a buffer at a time, so each loop exists once for each kind of total.
 
+mod ahead;
 mod folds;
 mod items;
 mod places;

@@ -6,6 +6,7 @@ use std::ptr::with_exposed_provenance;
 use fearless_simd::{Level, dispatch};
 use samebits_core::Fault;
 
+use super::ahead::Ahead;
 use super::items::TILE;
 use crate::cpu::memory::{self, Buffer, words};
 use crate::cpu::{with_room, zeros};
@@ -61,6 +62,14 @@ impl Places {
         found.map_or(Ok(()), Err)
     }
 
+    /// Where the places from position `first` on lie, if along one axis. Each serves `width` items.
+    pub(super) fn ahead(&self, first: usize, width: usize) -> Ahead {
+        let stride =
+            if self.elements.outer.is_empty() { self.elements.inner.strides[0] } else { 0 };
+        let [address] = advance([self.elements.start[0]], [stride], first);
+        Ahead { address, step: stride / width as isize }
+    }
+
     /// Passes `visit` the slots at `positions`, at `most` a [`TILE`] at a time, and the position of the first.
     ///
     /// # Safety
@@ -111,8 +120,8 @@ impl Grouping {
     /// The plan's places must be readable.
     pub unsafe fn new(level: Level, plan: &SegmentsPlan) -> Result<Self> {
         let (places, len) = (&plan.places, plan.places.elements.len());
-        // SAFETY: as the caller promises.
         let each = |visit: &mut dyn FnMut(usize, &[usize])| {
+            // SAFETY: as the caller promises.
             unsafe { places.for_each(level, 0..len, TILE, visit) }.map_err(Error::of_fault)
         };
         if !plan.has_indices() {

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use super::items::TILE;
+use super::ahead::Ahead;
 use crate::cpu::float_environment;
 
 /// How the items of a tile make lines.
@@ -28,13 +28,14 @@ impl Lines {
 pub fn prefixes(
     level: Level,
     lines: Lines,
+    ahead: [Ahead; 2],
     starts: &[f64],
     items: &[f64],
     sums: &mut [f64],
 ) -> bool {
     is_exact(items, |items| {
         dispatch!(level, simd => match lines {
-            Lines::Rows(len) => along_rows(simd, starts[0], len, items, sums),
+            Lines::Rows(len) => along_rows(simd, ahead, starts[0], len, items, sums),
             Lines::Columns(width) => down_columns::<_, true>(simd, &starts[..width], items, sums),
         });
         sums[0]
@@ -44,17 +45,17 @@ pub fn prefixes(
 /// Adds rows of `items` to `totals` if the sums are exact and finite, and returns whether they are.
 #[inline(never)]
 pub fn add_rows(level: Level, totals: &mut [f64], items: &[f64]) -> bool {
-    let sums = &mut [0.0; TILE / 2][..totals.len()];
+    let starts = totals.to_vec();
     let mut are_all_finite = false;
     let is_done = is_exact(items, |items| {
         are_all_finite = dispatch!(level, simd => {
-            down_columns::<_, false>(simd, totals, items, sums);
-            are_finite(sums)
+            down_columns::<_, false>(simd, &starts, items, totals);
+            are_finite(totals)
         });
-        sums[0]
+        totals[0]
     }) && are_all_finite;
-    if is_done {
-        totals.copy_from_slice(sums);
+    if !is_done {
+        totals.copy_from_slice(&starts);
     }
     is_done
 }
@@ -66,25 +67,38 @@ fn is_exact(items: &[f64], add: impl FnOnce(&[f64]) -> f64) -> bool {
     fn isolated(items: &[f64], add: impl FnOnce(&[f64]) -> f64) -> f64 {
         add(items)
     }
-    float_environment::reports_rounding()
-        && !float_environment::has_rounded(isolated(float_environment::forget_rounding(items), add))
+    let sum = isolated(float_environment::forget_rounding(items), add);
+    !float_environment::has_rounded(sum) && float_environment::reports_rounding()
 }
 
 #[inline(always)]
-fn along_rows<S: Simd>(simd: S, start: f64, len: usize, items: &[f64], sums: &mut [f64]) {
-    let lanes = S::f64s::LEN;
+fn along_rows<S: Simd>(
+    simd: S,
+    ahead: [Ahead; 2],
+    start: f64,
+    len: usize,
+    items: &[f64],
+    sums: &mut [f64],
+) {
+    let (lanes, mut done) = (S::f64s::LEN, 0);
     for (items, sums) in items.chunks_exact(len).zip(sums.chunks_exact_mut(len)) {
         let (mut items, mut sums) = (items.chunks_exact(lanes), sums.chunks_exact_mut(lanes));
         let mut total = S::f64s::splat(simd, start);
         for (items, sums) in items.by_ref().zip(sums.by_ref()) {
             let mut own = S::f64s::from_slice(simd, items);
-            own += own.shift_elements_right::<1>(-0.0);
-            if lanes > 2 {
-                own += own.shift_elements_right::<2>(-0.0);
+            // Narrower vectors would ask for each cache line many times.
+            if lanes == 8 || done % 8 == 0 {
+                ahead[0].ask_for(done);
+                ahead[1].ask_for(done);
             }
+            done += lanes;
             if lanes > 4 {
                 own += own.shift_elements_right::<4>(-0.0);
             }
+            if lanes > 2 {
+                own += own.shift_elements_right::<2>(-0.0);
+            }
+            own += own.shift_elements_right::<1>(-0.0);
             (total + own).store_slice(sums);
             total += S::f64s::splat(simd, own[lanes - 1]);
         }

@@ -8,6 +8,7 @@ use fearless_simd::dispatch;
 use samebits_core::ExactSum;
 use samebits_core::statistic::Running;
 
+use super::ahead::Ahead;
 use super::folds::{self, Fold, State};
 use super::items::{self, Codec, Results, TILE};
 use super::plain::Lines;
@@ -80,12 +81,16 @@ impl Strip<'_> {
             ([Buffer::EMPTY; 2], self.codec, TILE / self.width);
         for first in positions.clone().step_by(steps) {
             let own = first..positions.end.min(first + steps);
+            let (input, output) = (self.tile(0, own.clone()), self.tile(1, own.clone()));
+            let ahead = [
+                Ahead::after(&input, codec.input.size()),
+                Ahead::after(&output, codec.output.size()),
+            ];
             // SAFETY: as the caller promises, and each way writes all results.
             unsafe {
-                let bytes =
-                    items::elements(&self.tile(0, own.clone()), codec.input.size(), &mut raw);
+                let bytes = items::elements(&input, codec.input.size(), &mut raw);
                 let items = codec.items(bytes, &mut wide);
-                codec.write(&self.tile(1, own.clone()), |results| {
+                codec.write(&output, |results| {
                     let lines = if self.has_columns {
                         Lines::Columns(self.width)
                     } else {
@@ -94,6 +99,7 @@ impl Strip<'_> {
                     let mut tile = Tile {
                         codec,
                         lines,
+                        ahead,
                         items: bytemuck::cast_slice(items),
                         before: &mut room.before,
                     };

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use samebits_core::Fault;
 
+use super::ahead::Ahead;
 use super::folds::Fold;
 use super::items::{self, Codec, TILE};
 use super::places::Grouping;
@@ -58,9 +59,10 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan) -> Result<()> {
                 spread(rows, width, &mut spread_slots);
                 (items::tile(start, (width, across), along), &spread_slots[..rows.len() * width])
             };
+            let ahead = [Ahead::after(&tile, size), plan.places.ahead(first + rows.len(), width)];
             // SAFETY: as the caller promises.
             let bytes = unsafe { items::elements(&tile, size, &mut raw) };
-            totals.add_each(level, slots, codec.items(bytes, &mut wide), &mut losses);
+            totals.add_each(level, ahead, slots, codec.items(bytes, &mut wide), &mut losses);
         };
         // SAFETY: as the caller promises.
         unsafe { plan.places.for_each(level, terms, TILE / width, add_rows) }

@@ -37,17 +37,42 @@ impl Batch<'_> {
         items::tile(start, (self.width, across), (self.groups.len(), along))
     }
 
+    /// The items of the initial values.
+    ///
+    /// # Safety
+    ///
+    /// The plan's inputs must be readable for `'a`.
+    unsafe fn initial<'a>(&self, [raw, wide]: &'a mut [Buffer; 2]) -> &'a [u64] {
+        // SAFETY: as the caller promises.
+        let bytes = unsafe { items::elements(&self.tile(1), self.plan.input.size(), raw) };
+        self.codec.items(bytes, wide)
+    }
+
     /// Adds the initial values to the `totals` from `at` on.
     ///
     /// # Safety
     ///
     /// The plan's inputs must be readable.
     pub unsafe fn add_initial<F: Fold>(&self, totals: &mut Totals<F>, at: usize) {
-        let [mut raw, mut wide] = [Buffer::EMPTY; 2];
+        let mut buffers = [Buffer::EMPTY; 2];
         // SAFETY: as the caller promises.
-        let bytes = unsafe { items::elements(&self.tile(1), self.plan.input.size(), &mut raw) };
-        let items = self.codec.items(bytes, &mut wide);
+        let items = unsafe { self.initial(&mut buffers) };
         dispatch!(self.codec.level, _ => totals.add_across(at, items));
+    }
+
+    /// Starts the `totals` again, from the initial values if there are any.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Batch::add_initial`].
+    unsafe fn start<F: Fold>(&self, totals: &mut Totals<F>) {
+        if !self.plan.has_indices() {
+            return totals.clear(self.len());
+        }
+        let mut buffers = [Buffer::EMPTY; 2];
+        // SAFETY: as the caller promises.
+        let items = unsafe { self.initial(&mut buffers) };
+        dispatch!(self.codec.level, _ => totals.start_with(items));
     }
 
     /// Adds some of the batch's `terms` to its `totals`.
@@ -114,17 +139,14 @@ impl Batch<'_> {
         }
     }
 
-    /// Writes the results from the `totals` of the terms.
+    /// Writes the results from the `totals`.
     ///
     /// # Safety
     ///
     /// The plan's arrays must be valid, and no other thread may have the batch.
-    unsafe fn finish<F: Fold>(&self, grouping: &Grouping, totals: &mut Totals<F>) {
+    unsafe fn finish<F: Fold>(&self, grouping: &Grouping, totals: &Totals<F>) {
         // SAFETY: as the caller promises.
         unsafe {
-            if self.plan.has_indices() {
-                self.add_initial(totals, 0);
-            }
             self.codec.write(&self.tile(2), |results| {
                 results.finish(totals, 0..self.len());
                 self.settle(grouping, results);
@@ -186,9 +208,9 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan, grouping: &Grouping) {
                 heavy.push(number);
                 continue;
             }
-            totals.clear(batch.len());
             // SAFETY: as the caller promises, and only this thread has the batch.
             unsafe {
+                batch.start(totals);
                 batch.add(grouping, totals, grouping.terms(batch.groups.clone()));
                 batch.finish(grouping, totals);
             }
@@ -207,6 +229,11 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan, grouping: &Grouping) {
             (|| Totals::few(batch.len()), |own: &mut Totals<F>, other| own.merge(&other));
         let mut totals = pieces::fold(cpu, terms.len(), batch.width * size, start, add, merge);
         // SAFETY: as the caller promises, and the other threads are done.
-        unsafe { batch.finish(grouping, &mut totals) };
+        unsafe {
+            if plan.has_indices() {
+                batch.add_initial(&mut totals, 0);
+            }
+            batch.finish(grouping, &totals);
+        }
     }
 }

@@ -4,6 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::dispatch;
 use samebits_core::statistic::{Interval, Running};
 
+use super::ahead::Ahead;
 use super::folds::{self, Fold, Sum};
 use super::items::{Codec, Results};
 use super::plain::{self, Lines};
@@ -35,6 +36,8 @@ impl Scratch {
 pub struct Tile<'a, F> {
     pub codec: &'a Codec,
     pub lines: Lines,
+    /// In the input and the output.
+    pub ahead: [Ahead; 2],
     pub items: &'a [f64],
     pub before: &'a mut Totals<F>,
 }
@@ -56,34 +59,35 @@ impl<F: Fold> Tile<'_, F> {
 
     /// For prefixes that `f64` holds.
     fn in_one_part(&mut self, scratch: &mut Scratch, results: &mut Results) -> bool {
-        let Self { codec, lines, items, .. } = *self;
+        let Self { codec, lines, ahead, items, .. } = *self;
         let ([sums], starts) = (scratch.parts([items.len()]), cast_slice(&self.before.first));
-        if !self.totals_fit(1) || !plain::prefixes(codec.level, lines, starts, items, sums) {
+        if !self.totals_fit(1) || !plain::prefixes(codec.level, lines, ahead, starts, items, sums) {
             return false;
         }
         results.round(None, sums);
-        let totals = &sums[items.len() - lines.starts()..];
-        if dispatch!(codec.level, _ => plain::are_finite(totals)) {
-            self.before.first[..totals.len()].copy_from_slice(cast_slice(totals));
-        } else {
-            for (line, total) in totals.iter().enumerate() {
-                self.before.set(line, Sum::add([Sum::START, 0, 0, 0], total.to_bits()));
-            }
-        }
+        let totals = cast_slice(&sums[items.len() - lines.starts()..]);
+        dispatch!(codec.level, _ => self.before.start_with(totals));
         true
     }
 
-    /// For one row whose own prefixes `f64` holds, after any total.
+    /// For one row of results that are narrower than `f64`, after any total.
     fn within_bounds(&mut self, scratch: &mut Scratch, results: &mut Results) -> bool {
-        let Self { codec, lines, items, .. } = *self;
+        let Self { codec, lines, ahead, items, .. } = *self;
         let ([lower, sums], before) = (scratch.parts([items.len(); 2]), self.before.get(0));
-        if !matches!(lines, Lines::Rows(len) if len == items.len())
-            || codec.output.size() == 8
-            || !plain::prefixes(codec.level, lines, &[-0.0], items, sums)
-        {
+        if !matches!(lines, Lines::Rows(len) if len == items.len()) || codec.output.size() == 8 {
             return false;
         }
-        let ([high, low, slack, special], total) = (folds::tally(before), sums[items.len() - 1]);
+        let is_exact = plain::prefixes(codec.level, lines, ahead, &[-0.0], items, sums);
+        let ([high, low, mut slack, special], total) =
+            (folds::tally(before), sums[items.len() - 1]);
+        if !is_exact {
+            // A prefix has fewer additions than the row has items, and none exceeds their magnitude.
+            slack +=
+                items.len() as f64 * f64::EPSILON * dispatch!(codec.level, _ => magnitude(items));
+            if special == 0.0 && !slack.is_finite() {
+                return false;
+            }
+        }
         if special == 0.0 {
             dispatch!(codec.level, _ => bound_prefixes([high, low, slack], lower, sums));
             results.round(Some(lower), sums);
@@ -92,8 +96,12 @@ impl<F: Fold> Tile<'_, F> {
             results.round(None, sums);
         }
         let is_sure = results.doubts.is_empty();
-        if is_sure {
+        if is_sure && is_exact {
             self.before.set(0, Sum::add(before, total.to_bits()));
+        } else if is_sure {
+            let rest =
+                dispatch!(codec.level, _ => self.before.add_in_lanes(0, 1, cast_slice(items)));
+            self.before.set(0, rest.iter().copied().fold(self.before.get(0), Sum::add));
         }
         is_sure
     }
@@ -104,7 +112,7 @@ impl<F: Fold> Tile<'_, F> {
         if !self.totals_fit(2) {
             return false;
         }
-        let Self { codec: &Codec { level, .. }, lines, items, .. } = *self;
+        let Self { codec: &Codec { level, .. }, lines, ahead, items, .. } = *self;
         let (len, count) = (items.len(), lines.starts());
         let [uppers, lowers, highs, high_starts, low_starts] =
             scratch.parts([len, len, len, count, count]);
@@ -115,11 +123,11 @@ impl<F: Fold> Tile<'_, F> {
             cut(shift, high, high_starts, low_starts);
             (2.0 * shift).is_finite() && add_exactly(low_starts, low)
         });
-        if !is_cut || !plain::prefixes(level, lines, high_starts, uppers, highs) {
+        if !is_cut || !plain::prefixes(level, lines, [ahead[0]; 2], high_starts, uppers, highs) {
             return false;
         }
         let lows = uppers;
-        if !plain::prefixes(level, lines, low_starts, lowers, lows) {
+        if !plain::prefixes(level, lines, [ahead[1]; 2], low_starts, lowers, lows) {
             return false;
         }
         let [high, low, ..] = self.before.words_mut(0..count).map(cast_slice_mut::<u64, f64>);

@@ -6,6 +6,7 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Level, dispatch};
 
+use super::ahead::Ahead;
 use super::folds::{Fold, State};
 use super::items::TILE;
 use super::plain;
@@ -53,6 +54,18 @@ impl<F: Fold> Totals<F> {
         self.make_plain();
     }
 
+    /// Starts again with one of `items` in each of the first totals. The others must be unused.
+    #[inline(always)]
+    pub fn start_with(&mut self, items: &[u64]) {
+        self.make_plain();
+        self.first[..items.len()].copy_from_slice(items);
+        if F::SPILLS && !plain::are_finite(cast_slice(items)) {
+            for (at, &item) in items.iter().enumerate() {
+                self.set(at, F::add([F::START, 0, 0, 0], item));
+            }
+        }
+    }
+
     /// Clears the other words.
     pub fn make_plain(&mut self) {
         if !std::mem::replace(&mut self.are_plain, true) {
@@ -98,13 +111,20 @@ impl<F: Fold> Totals<F> {
     }
 
     /// Adds each of `items` to the total in its slot, one word at a time.
-    pub fn add_each(&mut self, level: Level, slots: &[usize], items: &[u64], room: &mut Losses) {
+    pub fn add_each(
+        &mut self,
+        level: Level,
+        ahead: [Ahead; 2],
+        slots: &[usize],
+        items: &[u64],
+        room: &mut Losses,
+    ) {
         let [lost, lost_again] = room.0.each_mut().map(|room| &mut room[..items.len()]);
-        if !add_to_words::<F>(level, &mut self.first, slots, items, lost) {
+        if !add_to_words::<F>(level, ahead, &mut self.first, slots, items, lost) {
             return;
         }
         let [_, lows, slacks, specials] = self.words_mut(0..self.first.len());
-        if !add_to_words::<F>(level, lows, slots, lost, lost_again) {
+        if !add_to_words::<F>(level, ahead, lows, slots, lost, lost_again) {
             return;
         }
         for ((&slot, &item), &lost) in slots.iter().zip(items).zip(&*lost_again) {
@@ -121,8 +141,18 @@ impl<F: Fold> Totals<F> {
         let (range, mut spills) = (at..at + items.len(), 0_u64);
         let firsts = &mut self.first[range.clone()];
         if F::SPILLS {
-            for (&first, &item) in firsts.iter().zip(items) {
-                spills |= u64::from(!F::add_to_first(first, item).1);
+            // Where sums often round, a look at a few saves the whole pass.
+            let is_hopeless = !self.are_plain
+                && firsts
+                    .iter()
+                    .zip(items)
+                    .take(4)
+                    .any(|(&first, &item)| !F::add_to_first(first, item).1);
+            spills = is_hopeless.into();
+            if !is_hopeless {
+                for (&first, &item) in firsts.iter().zip(items) {
+                    spills |= u64::from(!F::add_to_first(first, item).1);
+                }
             }
         }
         if spills == 0 {
@@ -154,20 +184,7 @@ impl<F: Fold> Totals<F> {
             return;
         }
         if width <= LANES && items.len() >= 8 * LANES {
-            // The lanes beyond whole rows are added and then dropped.
-            let (mut lanes, used) =
-                ([[F::START; LANES], [0; LANES], [0; LANES], [0; LANES]], LANES - LANES % width);
-            let [a, b, c, d] = &mut lanes;
-            while let Some(row) = items.first_chunk::<LANES>() {
-                items = &items[used..];
-                for lane in 0..LANES {
-                    [a[lane], b[lane], c[lane], d[lane]] =
-                        F::add([a[lane], b[lane], c[lane], d[lane]], row[lane]);
-                }
-            }
-            for (lane, at) in (0..used).zip((at..at + width).cycle()) {
-                self.set(at, F::merge(self.get(at), [a[lane], b[lane], c[lane], d[lane]]));
-            }
+            items = self.add_in_lanes(at, width, items);
         }
         if width >= 8 {
             for row in items.chunks_exact(width) {
@@ -190,6 +207,26 @@ impl<F: Fold> Totals<F> {
         }
     }
 
+    /// Adds most rows of a `width` up to [`LANES`], several at a time, and returns the others.
+    #[inline(always)]
+    pub fn add_in_lanes<'a>(&mut self, at: usize, width: usize, mut items: &'a [u64]) -> &'a [u64] {
+        // The lanes beyond whole rows are added and then dropped.
+        let (mut lanes, used) =
+            ([[F::START; LANES], [0; LANES], [0; LANES], [0; LANES]], LANES - LANES % width);
+        let [a, b, c, d] = &mut lanes;
+        while let Some(row) = items.first_chunk::<LANES>() {
+            items = &items[used..];
+            for lane in 0..LANES {
+                [a[lane], b[lane], c[lane], d[lane]] =
+                    F::add([a[lane], b[lane], c[lane], d[lane]], row[lane]);
+            }
+        }
+        for (lane, at) in (0..used).zip((at..at + width).cycle()) {
+            self.set(at, F::merge(self.get(at), [a[lane], b[lane], c[lane], d[lane]]));
+        }
+        items
+    }
+
     pub fn merge(&mut self, other: &Self) {
         (0..self.first.len()).for_each(|at| self.set(at, F::merge(self.get(at), other.get(at))));
     }
@@ -199,33 +236,53 @@ impl<F: Fold> Totals<F> {
 #[inline(never)]
 fn add_to_words<F: Fold>(
     level: Level,
+    ahead: [Ahead; 2],
     words: &mut [u64],
     slots: &[usize],
     items: &[u64],
     lost: &mut [u64],
 ) -> bool {
+    if !F::SPILLS {
+        update(ahead, words, slots, items, lost, |word, item| F::add_to_first(word, item).0);
+        return false;
+    }
+    // As integers, the words would pass through other registers on their way.
+    let (words, earlier) = (cast_slice_mut(words), cast_slice_mut(lost));
+    update(ahead, words, slots, cast_slice(items), earlier, |word: f64, item| word + item);
+    dispatch!(level, _ => find_losses::<F>(lost, items))
+}
+
+/// Adds each of `items` to the word in its slot, and writes what that was `earlier`.
+#[inline(always)]
+fn update<T: Copy>(
+    ahead: [Ahead; 2],
+    words: &mut [T],
+    slots: &[usize],
+    items: &[T],
+    earlier: &mut [T],
+    add: impl Fn(T, T) -> T,
+) {
     const AT_ONCE: usize = 8;
-    // This loop only notes each word as it was, so that the losses come from a SIMD loop.
-    let mut add = |slot: usize, item: u64, earlier: &mut u64| {
+    let mut add = |slot: usize, item: T| {
         let word = words[slot];
-        words[slot] = F::add_to_first(word, item).0;
-        if F::SPILLS {
-            *earlier = word;
-        }
+        words[slot] = add(word, item);
+        word
     };
     let (some_slots, other_slots) = slots.as_chunks::<AT_ONCE>();
     let (some_items, other_items) = items.as_chunks::<AT_ONCE>();
-    let (some_lost, other_lost) = lost.as_chunks_mut::<AT_ONCE>();
+    let (some_earlier, other_earlier) = earlier.as_chunks_mut::<AT_ONCE>();
     // Slots are read ahead of the stores, as a load may have to wait for each earlier store's address.
-    for ((&slots, items), lost) in some_slots.iter().zip(some_items).zip(some_lost) {
+    for (number, ((&slots, items), earlier)) in
+        some_slots.iter().zip(some_items).zip(some_earlier).enumerate()
+    {
+        ahead.iter().for_each(|array| array.ask_for(number * AT_ONCE));
         for at in 0..AT_ONCE {
-            add(slots[at], items[at], &mut lost[at]);
+            earlier[at] = add(slots[at], items[at]);
         }
     }
-    for ((&slot, &item), lost) in other_slots.iter().zip(other_items).zip(other_lost) {
-        add(slot, item, lost);
+    for ((&slot, &item), earlier) in other_slots.iter().zip(other_items).zip(other_earlier) {
+        *earlier = add(slot, item);
     }
-    F::SPILLS && dispatch!(level, _ => find_losses::<F>(lost, items))
 }
 
 /// Replaces each of `words` with what it loses by adding its item, and returns whether any does.
