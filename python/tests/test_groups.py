@@ -86,6 +86,16 @@ def test_indexing_is_that_of_pytorch():
         assert torch.equal(sb.index_add(x, slices, x, axis), torch.index_add(x, axis, slices, x))
 
 
+def test_arrays_without_axes_or_indices():
+    assert_same_bits(sb.cumsum(np.float32(3)), np.float32(3))
+    assert_same_bits(sb.cumsum(3.0, exclusive=True), np.float64(0))
+    for add in [sb.index_add, sb.scatter_add]:
+        assert_same_bits(add(np.float32(3), 0, np.float32(1)), np.float32(4))
+        assert add([1.0, 2.0], 1, 5.0).tolist() == [1, 7]
+        assert add([1.0, 2.0], [], []).tolist() == [1, 2]
+    assert sb.scatter_add([[1, 2]], [], [[3, 4]]).tolist() == [[1, 2]]
+
+
 def test_out_may_be_the_input(mutable_home):
     x, index = mutable_home.put(np.float32([1, 2, 4])), mutable_home.put(np.int64([2, 0, 0]))
     assert sb.index_add(x, index, x, out=x) is x

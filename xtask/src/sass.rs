@@ -84,6 +84,9 @@ pub fn in_parallel<T: Sync, R: Send>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
+/// A kernel that limits its registers trades up to this many bytes of them for more threads.
+const SPILLED_BY_CHOICE: u32 = 192;
+
 /// Fails if any kernel spills registers on the oldest generation or on the one that is timed.
 pub fn check_spills(shell: &Shell) -> Result<()> {
     let tools = Tools::install(shell)?;
@@ -91,10 +94,11 @@ pub fn check_spills(shell: &Shell) -> Result<()> {
         let modules = Vec::from_iter(stored(target)?);
         in_parallel(&modules, |(name, ptx)| {
             let stack = tools.assemble(ptx, generation, false)?.stack;
-            ensure!(stack == 0, "{name} spills {stack} bytes on {generation}");
+            let allowed = if ptx.contains(".maxnreg") { SPILLED_BY_CHOICE } else { 0 };
+            ensure!(stack <= allowed, "{name} spills {stack} bytes on {generation}");
             Ok(())
         })?;
-        println!("{generation}: none of {} kernels spills", modules.len());
+        println!("{generation}: none of {} kernels spills more than it may", modules.len());
     }
     Ok(())
 }

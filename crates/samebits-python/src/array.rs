@@ -72,7 +72,11 @@ impl<'py> Array<'py> {
 
     pub fn check_same_kind(&self, other: &Self, argument: &str) -> PyResult<()> {
         if other.framework.name() != self.framework.name() {
-            let (actual, expected) = (type_name(&other.object), self.framework.name());
+            let actual = match other.framework.name() {
+                "NumPy" => "NumPy array, list or buffer".into(),
+                _ => type_name(&other.object),
+            };
+            let expected = self.framework.name();
             return Err(PyTypeError::new_err(format!(
                 "{argument} is a {actual}, but the call is on {expected} arrays"
             )));

@@ -74,10 +74,11 @@ pub(crate) unsafe fn cumsum(
     options: ScanOptions,
     out: &View,
 ) -> Result<()> {
+    out.check_shape(x.layout().shape())?;
+    let (x, out) = (&x.with_an_axis(), &out.with_an_axis());
     let (shape, input, output) = (x.layout().shape(), x.dtype(), out.dtype());
     let axis = crate::layout::axis_index(options.axis, shape.len())?;
     let (task, empty) = Task::of_groups("cumsum", Reduction::Sum, input, output)?;
-    out.check_shape(shape)?;
     device::check_places(backend, [("x", x), ("out", out)].into_iter())?;
     if x.layout().is_empty() {
         return Ok(());
@@ -89,14 +90,8 @@ pub(crate) unsafe fn cumsum(
         let target = Staged::rounded(backend, out, &[source.view()])?;
         let [mut x, mut out] = [source.view(), target.view()]
             .map(|view| if options.reverse { view.flipped(axis) } else { view.clone() });
+        let first = out.narrowed(axis, 0..1);
         if options.exclusive {
-            let first = out.narrowed(axis, 0..1);
-            device::run(
-                backend,
-                &Plan::Map(MapPlan::fill(&first, empty)?),
-                &[],
-                &[("out", &first)],
-            )?;
             (x, out) = (x.narrowed(axis, 0..shape[axis] - 1), out.narrowed(axis, 1..shape[axis]));
         }
         if !x.layout().is_empty() {
@@ -109,6 +104,14 @@ pub(crate) unsafe fn cumsum(
                 Walk::new([x.address(), out.address()], [input.size(), output.size()], others);
             let plan = Plan::Scan(ScanPlan { task, input, output, along: both(axis), lines });
             device::run(backend, &plan, &[("x", &x)], &[("out", &out)])?;
+        }
+        if options.exclusive {
+            device::run(
+                backend,
+                &Plan::Map(MapPlan::fill(&first, empty)?),
+                &[],
+                &[("out", &first)],
+            )?;
         }
         target.finish(backend)
     }

@@ -46,20 +46,26 @@ impl SegmentsPlan {
 impl Places {
     /// `places` along an axis of `len`. `slots` gives the step in slots along each of their own axes.
     fn new(
-        (argument, places): (&'static str, &View),
+        are_offsets: bool,
+        places: &View,
         len: usize,
         step: usize,
         slots: impl Fn(usize) -> usize,
     ) -> Result<Self> {
         let (dtype, layout) = (places.dtype(), places.layout());
-        if !matches!(dtype, DType::I32 | DType::I64 | DType::U32 | DType::U64) {
-            return Err(Error::PlacesType { argument, dtype });
+        // NumPy takes an empty list for floats.
+        if !matches!(dtype, DType::I32 | DType::I64 | DType::U32 | DType::U64) && !layout.is_empty()
+        {
+            return Err(Error::PlacesType {
+                argument: if are_offsets { "offsets" } else { "index" },
+                dtype,
+            });
         }
         let check = PlaceCheck {
             len: len as u64,
             size: dtype.size() as u32,
             is_signed: matches!(dtype.encoding(), Encoding::Signed(_)),
-            are_offsets: argument == "offsets",
+            are_offsets,
         };
         let axes = (0..layout.shape().len()).rev().map(|axis| Axis {
             size: layout.shape()[axis],
@@ -138,7 +144,7 @@ pub(crate) unsafe fn reduce(
             input,
             output,
             empty,
-            places: Places::new(("offsets", offsets), first(x).0, 1, |_| 0)?,
+            places: Places::new(true, offsets, first(x).0, 1, |_| 0)?,
             terms: Axis { size: first(x).0, strides: [first(x).1] },
             groups: Axis { size: first(out).0, strides: [first(out).1; 2] },
             lines: lines([x, out, out], 0),
@@ -206,9 +212,11 @@ unsafe fn run_scatter(
 /// `out` must be that of a `ViewMut`.
 pub(crate) unsafe fn index_add(
     backend: &(impl Backend + ?Sized),
-    arrays @ [x, index, source, out]: [&View; 4],
+    arrays: [&View; 4],
     axis: isize,
 ) -> Result<()> {
+    let arrays = arrays.map(View::with_an_axis);
+    let arrays @ [x, index, source, out] = arrays.each_ref();
     let (axis, task) = check_scatter(backend, "index_add", arrays, axis)?;
     let mut expected = PerAxis::from_slice(x.layout().shape());
     let slots = std::mem::replace(&mut expected[axis], index.layout().len());
@@ -230,7 +238,7 @@ pub(crate) unsafe fn index_add(
         let [x, index, source] = [x, index, source].map(|input| Staged::apart(backend, input, out));
         let (x, index, source, target) = (x?, index?, source?, Staged::output(backend, out, &[])?);
         target.prefill(backend)?;
-        let places = Places::new(("index", index.view()), slots, 1, |_| 0)?;
+        let places = Places::new(false, index.view(), slots, 1, |_| 0)?;
         run_scatter(
             backend,
             (axis, task),
@@ -246,10 +254,19 @@ pub(crate) unsafe fn index_add(
 /// `out` must be that of a `ViewMut`.
 pub(crate) unsafe fn scatter_add(
     backend: &(impl Backend + ?Sized),
-    arrays @ [x, index, source, out]: [&View; 4],
+    arrays: [&View; 4],
     axis: isize,
 ) -> Result<()> {
+    let arrays = arrays.map(View::with_an_axis);
+    let arrays @ [x, index, source, out] = arrays.each_ref();
     let (axis, task) = check_scatter(backend, "scatter_add", arrays, axis)?;
+    if index.layout().is_empty() {
+        // Nothing is added, whatever the other shapes are.
+        let (none, nothing) = (index.clone().reshape(&[0])?, x.narrowed(axis, 0..0));
+        let arrays = [x, &none, &nothing, out];
+        // SAFETY: as the caller promises.
+        return unsafe { index_add(backend, arrays, axis as isize) };
+    }
     let (shape, wanted) = (x.layout().shape(), index.layout().shape());
     for (name, own, free) in [("x", shape, Some(axis)), ("source", source.layout().shape(), None)] {
         let fits = |axis: usize| wanted[axis] <= own[axis] || free == Some(axis);
@@ -274,7 +291,7 @@ pub(crate) unsafe fn scatter_add(
         let steps = crate::Layout::contiguous(shape, 1)?;
         let step = |axis: usize| steps.strides()[axis] as usize;
         let slots = |other: usize| if other == axis { 0 } else { step(other) };
-        let places = Places::new(("index", index.view()), shape[axis], step(axis), slots)?;
+        let places = Places::new(false, index.view(), shape[axis], step(axis), slots)?;
         let [x, source, out] = [&x, &source, &target]
             .map(|array| array.view().clone().reshape(&[array.view().layout().len()]));
         run_scatter(backend, (0, task), places, [&x?, index.view(), &source?, &out?])?;

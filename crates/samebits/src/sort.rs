@@ -1,6 +1,7 @@
 //! Checking and planning a sort.
 
 use samebits_core::SortKey;
+use samebits_kernels::launch::sort::Payload;
 
 use crate::device::{self, Backend, Plan};
 use crate::layout::PerAxis;
@@ -58,6 +59,8 @@ pub struct SortPlan {
     pub(crate) dtype: DType,
     /// The low bytes of a key that may differ.
     pub(crate) digits: usize,
+    /// For a GPU's radix sort of one whole row: what takes the place of its 32-bit indices.
+    pub(crate) payload: Option<Payload>,
     pub(crate) len: usize,
     pub(crate) kept: usize,
     /// The start of each row in the input, the values and the indices.
@@ -137,6 +140,7 @@ pub(crate) unsafe fn sort(
             key,
             dtype,
             digits,
+            payload: None,
             len,
             kept,
             rows,

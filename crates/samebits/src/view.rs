@@ -147,6 +147,14 @@ impl<'a> View<'a> {
         self.along(axis, if range.is_empty() { 0 } else { range.start }, range.len(), stride)
     }
 
+    /// The same array, or a vector if it has no axes.
+    pub(crate) fn with_an_axis(&self) -> Self {
+        if self.layout.shape().is_empty() {
+            return Self { layout: Layout::vector(1, self.dtype.size()), ..*self };
+        }
+        self.clone()
+    }
+
     /// The array backward along `axis`. It must have elements.
     pub(crate) fn flipped(&self, axis: usize) -> Self {
         let (len, stride) = (self.layout.shape()[axis], self.layout.strides()[axis]);

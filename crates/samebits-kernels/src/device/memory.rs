@@ -37,6 +37,12 @@ impl Packet {
         Self(hardware::load_if::<false>(wanted, address, bytes))
     }
 
+    /// See [`load_or_zero`].
+    #[inline(always)]
+    pub(crate) fn load_or_zero(wanted: bool, address: u64, bytes: usize) -> Self {
+        Self(hardware::load_if::<true>(wanted, address, bytes))
+    }
+
     /// Writes the first `bytes` bytes, a power of two that divides `address`.
     #[inline(always)]
     pub(crate) fn store(self, address: u64, bytes: usize) {
@@ -91,7 +97,7 @@ impl Packet {
 /// [`Packet::load_if`], that frees its register between the turns of a loop.
 #[inline(always)]
 pub fn load_or_zero<W: Word>(wanted: bool, address: u64) -> W {
-    Packet(hardware::load_if::<true>(wanted, address, W::BYTES)).lane(0)
+    Packet::load_or_zero(wanted, address, W::BYTES).lane(0)
 }
 
 /// Reads a word at any address.

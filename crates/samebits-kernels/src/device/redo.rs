@@ -150,12 +150,13 @@ fn for_each_flagged(parameter: &Redo, len: impl Fn(u64) -> Option<u64>, work: im
         while first < end {
             let own = first + u64::from(warp::lane());
             let len = if own < end { len(own) } else { None };
-            warp::alone_then_together(
-                len.is_some_and(|len| len > SHORT),
+            warp::share_tasks(
+                len.map(|len| if len > SHORT { WARP.ilog2() } else { 0 }),
+                [0; 2],
                 #[inline(always)]
-                |owner, together| {
-                    if together || len.is_some_and(|len| len <= SHORT) {
-                        work(first + u64::from(owner), together);
+                |owner, bits| {
+                    if let Some(owner) = owner {
+                        work(first + u64::from(owner), bits > 0);
                     }
                 },
             );

@@ -1,20 +1,19 @@
 //! Reducing segments. Lanes take neighbouring lines, and *teams* of such lanes take a short segment
-//! each, or a long one together.
+//! each. More of them share a longer one.
 
 use core::ops::Range;
 
 use super::axes::{SliceFold, State, merge_lanes, state_from};
 use super::hardware::{self, WARP};
-use super::memory::{load_or_zero, store_element};
+use super::memory::{Packet, load_or_zero, store_element};
 use super::places::count_less;
 use super::warp;
 use crate::launch::axes::FastAxes;
 use crate::launch::scan::NODE_BYTES;
 use crate::launch::segments::{BLOCK, Segmented, Segments, Sharing, Terms};
 
-const LOADS: usize = BLOCK.loads as usize;
-/// Merging the teams costs more than reading this many terms alone.
-const SHORT: u64 = 32;
+/// Merging teams costs more than reading this many terms in each lane.
+const SHORT: u32 = 32;
 
 impl Terms {
     /// What `read` makes of the addresses of `COUNT` terms of the line at `start`, from `first` on and
@@ -88,126 +87,197 @@ impl Segments {
     }
 }
 
-/// One thread's line.
-struct Line<'a, F: SliceFold> {
+/// One thread's `LINES` neighbouring lines. If there are several, their elements make one load.
+struct Lines<'a, F: SliceFold, const LINES: usize, const LOADS: usize> {
     parameter: &'a Segmented<F::Operation>,
-    number: u64,
-    starts: [u64; 3],
+    first: u64,
+    /// The address of the first one's terms.
+    start: u64,
 }
 
-impl<F: SliceFold> Line<'_, F> {
-    /// The address of `node` in `level`, which counts from 1.
+impl<F: SliceFold, const LINES: usize, const LOADS: usize> Lines<'_, F, LINES, LOADS> {
+    /// The address of the first line's `node` in `level`, which counts from 1.
     #[inline(always)]
     fn node(&self, level: u32, node: u64) -> u64 {
         let Segmented { terms, sharing, nodes, lines, .. } = self.parameter;
         let below: u64 = (1..level).map(|lower| terms.len >> (lower * sharing.fan_bits)).sum();
-        nodes + NODE_BYTES * ((below + node) * lines.count + self.number)
+        nodes + NODE_BYTES * ((below + node) * lines.count + self.first)
     }
 
-    /// Adds every `step`th of `terms`, where that is a power of two.
+    /// The totals of `count` terms from `first` on, 2^`step_bits` apart.
     #[inline(always)]
-    fn add_terms(&self, mut state: State, terms: Range<u64>, step: u32) -> State {
-        let Segmented { operation, terms: all, .. } = self.parameter;
-        let mut first = terms.start;
-        while first < terms.end {
-            let left =
-                (((terms.end - first - 1) >> step.trailing_zeros()) + 1).min(LOADS as u64) as u32;
-            let codes: [F::Word; LOADS] =
-                all.read(self.starts[0], [first, step.into()], left, load_or_zero);
+    fn of_terms(&self, mut first: u64, count: i32, step_bits: u32) -> [State; LINES] {
+        let Segmented { operation, terms, .. } = self.parameter;
+        let (mut states, mut left) = ([F::start(); LINES], count);
+        while left > 0 {
+            let load = |wanted, address| {
+                Packet::load_or_zero(wanted, address, LINES * size_of::<F::Word>())
+            };
+            let packets: [Packet; LOADS] =
+                terms.read(self.start, [first, 1 << step_bits], left as u32, load);
             // This is never so. It keeps the assembler from moving each load down to its use.
-            if hardware::opaque(left) == 0 {
+            if hardware::opaque(left as u32) == 0 {
                 break;
             }
-            for (load, &code) in codes.iter().enumerate() {
-                if (load as u32) < left {
-                    state = F::add(operation, state, code, 0);
+            for (load, &packet) in packets.iter().enumerate() {
+                if (load as i32) < left {
+                    states = core::array::from_fn(
+                        #[inline(always)]
+                        |line| F::add(operation, states[line], packet.lane(line), 0),
+                    );
                 }
             }
-            first += LOADS as u64 * u64::from(step);
+            (first, left) = (first + ((LOADS as u64) << step_bits), left - LOADS as i32);
         }
-        state
+        states
     }
 
-    /// Likewise for the `nodes` of `level`.
+    /// Likewise of the nodes of `level`.
     #[inline(always)]
-    fn add_nodes(&self, mut state: State, level: u32, nodes: Range<u64>, step: u32) -> State {
-        let bytes = NODE_BYTES * self.parameter.lines.count * u64::from(step);
-        let (mut node, mut address) = (nodes.start, self.node(level, nodes.start));
-        while node < nodes.end {
-            state = F::merge(
-                state,
-                state_from::<F>(|word| hardware::load(address + 8 * u64::from(word))),
+    fn of_nodes(&self, level: u32, first: u64, count: i32, step_bits: u32) -> [State; LINES] {
+        let bytes = (NODE_BYTES * self.parameter.lines.count) << step_bits;
+        let (mut states, mut address) = ([F::start(); LINES], self.node(level, first));
+        for _ in 0..count {
+            states = core::array::from_fn(
+                #[inline(always)]
+                |line| {
+                    let word = |word| {
+                        hardware::load(address + NODE_BYTES * line as u64 + 8 * u64::from(word))
+                    };
+                    F::merge(states[line], state_from::<F>(word))
+                },
             );
-            (node, address) = (node + u64::from(step), address + bytes);
+            address += bytes;
         }
-        state
+        states
     }
 
-    /// The total of the share of `team`, among `teams`, of some terms of one segment. It reads the
-    /// highest nodes that they fill.
+    /// Adds to the `states` of each team its `part`: at most a few nodes' worth of terms or of lower
+    /// nodes. `read` is like [`Lines::of_terms`]. The whole warp calls this.
     #[inline(always)]
-    fn total(&self, terms: Range<u64>, team: u32, teams: u32) -> State {
+    fn add(
+        &self,
+        states: &mut [State; LINES],
+        part: Range<u64>,
+        read: impl Fn(u64, i32, u32) -> [State; LINES],
+    ) {
+        let Sharing { line_bits, group_bits, .. } = self.parameter.sharing;
+        let (len, team) = ((part.end - part.start) as u32, warp::lane() >> line_bits);
+        let bits = match len {
+            ..=SHORT => line_bits,
+            _ if len <= (2 * SHORT) << (group_bits - line_bits) => group_bits,
+            _ => WARP.ilog2(),
+        };
+        warp::share_tasks(
+            (len > 0 && warp::lane() == team << line_bits).then_some(bits),
+            [line_bits, group_bits],
+            #[inline(always)]
+            |owner, bits| {
+                let (source, team_bits) = (owner.unwrap_or(0), bits - line_bits);
+                let (start, len) =
+                    (warp::from_lane(part.start, source), hardware::shuffle(len, source));
+                let member = team & ((1 << team_bits) - 1);
+                let count = (len + (1 << team_bits) - 1 - member) >> team_bits;
+                let reads = owner.is_some() && self.first < self.parameter.lines.count;
+                let totals = read(
+                    start + u64::from(member),
+                    if reads { count as i32 } else { 0 },
+                    team_bits,
+                );
+                let totals = merge_lanes::<F, LINES>(totals, (line_bits, bits));
+                if owner == Some(team << line_bits) {
+                    *states = core::array::from_fn(
+                        #[inline(always)]
+                        |line| F::merge(states[line], totals[line]),
+                    );
+                }
+            },
+        );
+    }
+
+    /// The totals of each team's `terms`, which are of one segment. It reads the highest nodes that
+    /// they fill, and in each lower level what is before and after those. The whole warp calls this.
+    #[inline(always)]
+    fn totals(&self, terms: Range<u64>) -> [State; LINES] {
         let Sharing { fan_bits, levels, .. } = self.parameter.sharing;
-        let (mut state, mut level, mut left, mut head_is_done) = (F::start(), 0, terms, false);
-        while left.start < left.end {
+        let (mut states, mut left, mut step) = ([F::start(); LINES], terms, 0);
+        while hardware::ballot(left.start < left.end) != 0 {
+            let (level, is_after) = (hardware::opaque(step) / 2, step % 2 == 1);
             let filled = (left.start + ((1 << fan_bits) - 1)) >> fan_bits..left.end >> fan_bits;
-            let climbs = level < levels && filled.start < filled.end;
-            let (start, end) = match (climbs, head_is_done) {
-                (false, _) => (left.start, left.end),
-                (true, false) => (left.start, filled.start << fan_bits),
-                (true, true) => (filled.end << fan_bits, left.end),
+            let part = if level == levels || filled.start >= filled.end {
+                core::mem::replace(&mut left, 0..0)
+            } else if is_after {
+                filled.end << fan_bits..core::mem::replace(&mut left, filled).end
+            } else {
+                left.start..filled.start << fan_bits
             };
-            let own = start + u64::from(team)..end;
-            state = match level {
-                0 => self.add_terms(state, own, teams),
-                _ => self.add_nodes(state, level, own, teams),
-            };
-            if !climbs {
-                break;
+            if level == 0 {
+                self.add(
+                    &mut states,
+                    part,
+                    #[inline(always)]
+                    |first, count, bits| self.of_terms(first, count, bits),
+                );
+            } else {
+                self.add(
+                    &mut states,
+                    part,
+                    #[inline(always)]
+                    |first, count, bits| self.of_nodes(level, first, count, bits),
+                );
             }
-            if head_is_done {
-                (level, left) = (level + 1, filled);
-            }
-            head_is_done = !head_is_done;
+            step += 1;
         }
-        state
+        states
     }
 
+    /// Writes the results of `segment`, which has `len` terms.
     #[inline(always)]
-    fn finish(&self, mut state: State, segment: u64, terms: Range<u64>) {
-        let Segmented { operation, segments, flagged, lines, output_size, empty, .. } =
-            self.parameter;
-        let [initial, result] = segments.addresses(self.starts, segment);
+    fn finish(&self, fast: &FastAxes, mut states: [State; LINES], segment: u64, len: u64) {
+        let Segmented {
+            operation, segments, flagged, lines, line_strides, output_size, empty, ..
+        } = self.parameter;
+        let [initial, mut result] = segments.addresses(lines.slice(fast, self.first), segment);
         if segments.has_initial {
-            state = F::add(operation, state, hardware::load(initial), 0);
-        } else if terms.start == terms.end {
-            return store_element(result, *output_size as usize, *empty);
+            let codes: [F::Word; LINES] = core::array::from_fn(|line| {
+                hardware::load(initial.wrapping_add_signed(line as i64 * line_strides[0]))
+            });
+            states = core::array::from_fn(|line| F::add(operation, states[line], codes[line], 0));
         }
-        if !F::finish(operation, state, result) {
-            let has_chunks = (terms.end - terms.start) >> flagged.chunk_bits > 0;
-            flagged.note(segment * lines.count + self.number, has_chunks);
+        // A count that is not constant keeps the loop rolled.
+        for line in self.first..self.first + u64::from(hardware::opaque(LINES as u32)) {
+            if len == 0 && !segments.has_initial {
+                store_element(result, *output_size as usize, *empty);
+            } else if !F::finish(operation, states[0], result) {
+                flagged.note(segment * lines.count + line, len >> flagged.chunk_bits > 0);
+            }
+            states = core::array::from_fn(|next| states[(next + 1) % LINES]);
+            result = result.wrapping_add_signed(line_strides[1]);
         }
     }
 }
 
 #[inline(always)]
-pub fn reduce<F: SliceFold>(parameter: &Segmented<F::Operation>, fast: &FastAxes) {
-    hardware::limit_registers::<64>();
-    let Segmented { terms: all, segments, lines, verdict, .. } = parameter;
-    let Sharing { line_bits, each, fan_bits, levels, makes_nodes } = parameter.sharing;
-    if hardware::load::<u32>(*verdict) != 0 {
-        return;
+pub fn reduce<F: SliceFold, const LINES: usize, const LOADS: usize>(
+    parameter: &Segmented<F::Operation>,
+    fast: &FastAxes,
+) {
+    match (LINES * F::WORDS, size_of::<F::Word>()) {
+        (..=2, ..=4) => hardware::limit_registers::<48>(),
+        _ => hardware::limit_registers::<96>(),
     }
-    let warp = u64::from(hardware::block_index()) * u64::from(BLOCK.threads / WARP)
-        + u64::from(warp::index());
-    let across = ((lines.count - 1) >> line_bits) + 1;
+    let Segmented { terms: all, segments, lines, verdict, .. } = parameter;
+    let Sharing { line_bits, across, each, fan_bits, levels, makes_nodes, .. } = parameter.sharing;
+    let (verdict, warps) = (hardware::load::<u32>(*verdict), BLOCK.threads / WARP);
+    let warp = u64::from(hardware::block_index()) * u64::from(warps) + u64::from(warp::index());
     let (batch, tile) = if across == 1 { (warp, 0) } else { (warp / across, warp % across) };
     let (team, in_team) = (warp::lane() >> line_bits, warp::lane() & ((1 << line_bits) - 1));
-    let number = tile << line_bits | u64::from(in_team);
-    let line = Line::<F> { parameter, number, starts: lines.slice(fast, number) };
+    let first = (tile << line_bits | u64::from(in_team)) * LINES as u64;
+    let own_lines =
+        Lines::<F, LINES, LOADS> { parameter, first, start: lines.slice(fast, first)[0] };
 
     let (own, node_bits) = (batch * u64::from(each) + u64::from(team), (levels + 1) * fan_bits);
-    let mut exists = team < each && number < lines.count;
+    let mut exists = team < each && first < lines.count;
     let terms = if makes_nodes {
         let terms = own << node_bits..(own + 1) << node_bits;
         exists = exists && terms.end <= all.len && segments.has_whole(&terms);
@@ -216,28 +286,19 @@ pub fn reduce<F: SliceFold>(parameter: &Segmented<F::Operation>, fast: &FastAxes
         exists &= own < segments.count;
         if exists { segments.terms(own) } else { 0..0 }
     };
-    let is_long = exists && terms.end - terms.start > SHORT && 1 << line_bits < WARP;
-    let mut state = F::start();
-    warp::alone_then_together(
-        is_long && in_team == 0,
-        #[inline(always)]
-        |owner, together| {
-            let [start, end] = [terms.start, terms.end].map(|end| warp::from_lane(end, owner));
-            let reads = if together { number < lines.count } else { exists && !is_long };
-            let (member, members) = if together { (team, WARP >> line_bits) } else { (0, 1) };
-            let mut total = line.total(start..if reads { end } else { start }, member, members);
-            if together {
-                [total] = merge_lanes::<F, 1>([total], (line_bits, WARP.ilog2()));
-            }
-            if owner >> line_bits == team {
-                state = total;
-            }
-        },
-    );
+    if verdict != 0 {
+        return;
+    }
+    hardware::sync_warp();
+    let (len, states) =
+        (terms.end - terms.start, own_lines.totals(if exists { terms } else { 0..0 }));
     if exists && makes_nodes {
-        let address = line.node(levels + 1, own);
-        (0..F::WORDS).for_each(|word| hardware::store(address + 8 * word as u64, state[word]));
+        let address = own_lines.node(levels + 1, own);
+        for (line, state) in states.iter().enumerate() {
+            let address = address + NODE_BYTES * line as u64;
+            (0..F::WORDS).for_each(|word| hardware::store(address + 8 * word as u64, state[word]));
+        }
     } else if exists {
-        line.finish(state, own, terms);
+        own_lines.finish(fast, states, own, len);
     }
 }

@@ -70,18 +70,29 @@ pub fn sum_up_to<W: Word>(mut sum: W) -> W {
     sum
 }
 
-/// Calls `work` once with each lane's own number, and then with that of each lane that `needs_help`
-/// in turn. It is told which of the two it is. One copy of its code serves both.
+/// Has ever larger *groups* of lanes work for the lanes that have a `task`: log2 of the group that it
+/// needs, which is one of `sizes` or the whole warp. Each group takes the tasks of its own lanes in turn. `work` is
+/// given the lane whose task that is, if the group has one, and log2 of the group.
 #[inline(always)]
-pub(crate) fn alone_then_together(needs_help: bool, mut work: impl FnMut(u32, bool)) {
-    hardware::sync_warp();
-    let (mut waiting, mut owner, mut together) = (hardware::ballot(needs_help), lane(), false);
+pub(crate) fn share_tasks(
+    task: Option<u32>,
+    sizes: [u32; 2],
+    mut work: impl FnMut(Option<u32>, u32),
+) {
+    let ([mut bits, middle], mut task) = (sizes, task);
     loop {
-        work(owner, together);
         hardware::sync_warp();
+        let (waiting, first) = (hardware::ballot(task == Some(bits)), lane() >> bits << bits);
         if waiting == 0 {
-            return;
+            if bits == WARP.ilog2() {
+                return;
+            }
+            bits = if bits < middle { middle } else { WARP.ilog2() };
+            continue;
         }
-        (owner, together, waiting) = (waiting.trailing_zeros(), true, waiting & (waiting - 1));
+        let in_group = waiting >> first << (WARP - (1 << bits)) >> (WARP - (1 << bits));
+        let owner = (in_group != 0).then(|| first + in_group.trailing_zeros());
+        work(owner, bits);
+        task = task.filter(|_| owner != Some(lane()));
     }
 }

@@ -44,9 +44,13 @@ pub struct Segments {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Sharing {
-    /// log2 of the lines that a warp takes.
+    /// log2 of the lanes in a team, which take neighbouring lines.
     pub line_bits: u32,
-    /// The segments or nodes that it takes: at most 32 over its lines.
+    /// log2 of the lanes that share a segment of middling length.
+    pub group_bits: u32,
+    /// The teams that all lines take.
+    pub across: u64,
+    /// The segments or nodes that a warp takes: at most one for each team.
     pub each: u32,
     /// log2 of the terms, or nodes of the level below, in a node.
     pub fan_bits: u32,
@@ -78,22 +82,24 @@ pub struct Segmented<Operation> {
     pub verdict: u64,
     /// How to note doubts.
     pub flagged: Flagged,
+    /// The bytes from one line to the next along their fastest axis, in the initial values and the results.
+    pub line_strides: [i64; 2],
     /// Where each line starts: in the terms, the initial values and the results.
     pub lines: Slices,
     /// Their other axes.
     pub fast: FastAxes,
 }
 
-pub(crate) const BLOCK: Block = Block { threads: 128, loads: 8, shared_bytes: 0 };
+pub(crate) const BLOCK: Block = Block { threads: 128, loads: 1, shared_bytes: 0 };
 
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $constant:ident $name:literal: $operation:ty, $fold:ident, $($bits:literal $word:ty),*;)*) => {$(
+    ($($(#[$doc:meta])* $constant:ident $name:literal: $operation:ty, $fold:ident, $lines:expr, $($bits:literal $word:ty),*;)*) => {$(
         $(#[$doc])*
         pub const $constant: &[Kernel<Segmented<$operation>>] = &[$(kernel!(
             concat!($name, "_", $bits),
             Segmented<$operation>,
             BLOCK,
-            body::reduce::<crate::device::axes::$fold<$word>>,
+            body::reduce::<crate::device::axes::$fold<$word>, { $lines }, { if $lines == 1 { 8 } else { 4 } }>,
             fast
         )),*];
     )*};
@@ -101,13 +107,15 @@ macro_rules! reductions {
 
 reductions! {
     /// Sums floats of 8, 16 and 32 bits to such floats.
-    ROUGH_SEGMENTS "rough_segments": Estimating, RoughSum, 8 u8, 16 u16, 32 u32;
+    ROUGH_SEGMENTS "rough_segments": Estimating, RoughSum, 1, 8 u8, 16 u16, 32 u32;
+    /// Likewise for [`WIDE`](super::axes::WIDE) lines in each lane, whose elements make one aligned load.
+    WIDE_SEGMENTS "wide_segments": Estimating, RoughSum, super::axes::WIDE, 8 u8, 16 u16, 32 u32;
     /// Sums elements of each width to floats.
-    FINE_SEGMENTS "fine_segments": Estimating, RunningSum, 8 u8, 16 u16, 32 u32, 64 u64;
+    FINE_SEGMENTS "fine_segments": Estimating, RunningSum, 1, 8 u8, 16 u16, 32 u32, 64 u64;
     /// Sums integers of each width, modulo 2^64.
-    WRAPPING_SEGMENTS "wrapping_segments": WrappingInto, WrappingSum, 8 u8, 16 u16, 32 u32, 64 u64;
+    WRAPPING_SEGMENTS "wrapping_segments": WrappingInto, WrappingSum, 1, 8 u8, 16 u16, 32 u32, 64 u64;
     /// Finds the best element, in each width.
-    BEST_SEGMENTS "best_segments": Choosing, Best, 8 u8, 16 u16, 32 u32, 64 u64;
+    BEST_SEGMENTS "best_segments": Choosing, Best, 1, 8 u8, 16 u16, 32 u32, 64 u64;
 }
 
 /// Adjacent unsigned integers.

@@ -207,6 +207,18 @@ impl Buffers {
     }
 }
 
+/// A vector that a sort of one row moves with it.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Payload {
+    /// The address of its first element.
+    pub address: u64,
+    /// The bytes from one to the next.
+    pub stride: i64,
+    /// The bytes of one: 1, 2 or 4, or 0 if there is no such vector.
+    pub size: u32,
+}
+
 /// The parameter of one pass of a radix sort. A row is cut into *parts*, and those into tiles.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -217,6 +229,8 @@ pub struct Pass {
     pub source: Buffers,
     /// What it writes.
     pub target: Buffers,
+    /// What the first pass takes for the indices.
+    pub payload: Payload,
     /// The 32-bit words of an index: 0, 1 or 2.
     pub index_words: u32,
     /// The lowest bit of the digit.

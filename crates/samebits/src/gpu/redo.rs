@@ -3,33 +3,50 @@
 use samebits_core::statistic::{Formula, Span};
 use samebits_kernels::launch::Kernel;
 use samebits_kernels::launch::axes::{FastAxes, Slices};
-use samebits_kernels::launch::redo::{CHUNK_TOTALS, Flagged, Redo};
+use samebits_kernels::launch::redo::{CHUNK_TOTALS, Flagged, REDO_PREFIXES, REDO_SEGMENTS, Redo};
 use samebits_kernels::launch::segments::{Segments, Terms};
 
 use super::Launcher;
 use crate::Result;
 
-/// The fewest terms in a chunk, and the most chunks in a line.
+/// The fewest terms in a chunk.
 const CHUNK: u64 = 4096;
+/// The most chunks in a line.
+const MAX_CHUNKS: u64 = 4096;
 const MAX_BLOCKS: u64 = 2048;
+
+/// What is in doubt.
+pub enum Results {
+    /// Prefixes, which are this many bytes apart.
+    Prefixes {
+        stride: i64,
+    },
+    Segments(Segments),
+}
 
 /// The memory and the launches for the doubts of one call.
 pub struct Redoing {
+    kernel: &'static Kernel<Redo>,
     parameter: Redo,
     blocks: u64,
 }
 
 impl Redoing {
-    /// For the `segments` of `terms` or, if those have no offsets, for their prefixes.
     pub fn new(
         formula: &Formula,
         terms: Terms,
-        segments: Segments,
+        results: Results,
         (lines, fast): (Slices, FastAxes),
     ) -> Self {
-        let chunk = terms.len.div_ceil(CHUNK).next_power_of_two().max(CHUNK);
+        let chunk = terms.len.div_ceil(MAX_CHUNKS).next_power_of_two().max(CHUNK);
         let chunks = terms.len.div_ceil(chunk);
-        let units = lines.count * if segments.offsets == 0 { chunks } else { segments.count };
+        let (kernel, each, segments) = match results {
+            Results::Prefixes { stride } => {
+                (&REDO_PREFIXES, chunks, Segments { strides: [0, stride], ..Segments::default() })
+            }
+            Results::Segments(segments) => (&REDO_SEGMENTS, segments.count, segments),
+        };
+        let units = lines.count * each;
         let blocks = (lines.count.saturating_mul(terms.len) / CHUNK).clamp(1, MAX_BLOCKS);
         let unit_bits = units.div_ceil(32 * blocks).next_power_of_two().ilog2();
         let parameter = Redo {
@@ -44,7 +61,7 @@ impl Redoing {
             lines,
             fast,
         };
-        Self { parameter, blocks }
+        Self { kernel, parameter, blocks }
     }
 
     fn has_totals(&self) -> bool {
@@ -66,8 +83,9 @@ impl Redoing {
 
     /// # Safety
     ///
-    /// The arrays and the memory must be in the launcher's, and `kernel` must suit the units.
-    pub unsafe fn launch(&self, launcher: &impl Launcher, kernel: &Kernel<Redo>) -> Result<()> {
+    /// The arrays and the memory must be in the launcher's.
+    pub unsafe fn launch(&self, launcher: &impl Launcher) -> Result<()> {
+        let kernel = self.kernel;
         let shared_bytes = 8 * kernel.block.threads * Redo::words(self.parameter.span);
         let kernels = self.has_totals().then_some(&CHUNK_TOTALS).into_iter().chain([kernel]);
         kernels.map(|kernel| kernel.with_shared_bytes(shared_bytes)).try_for_each(|kernel| {

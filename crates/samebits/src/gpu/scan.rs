@@ -2,13 +2,13 @@
 
 use samebits_kernels::launch::Kernel;
 use samebits_kernels::launch::axes::WrappingInto;
-use samebits_kernels::launch::redo::{Flagged, REDO_PREFIXES};
+use samebits_kernels::launch::redo::Flagged;
 use samebits_kernels::launch::scan::{
     Extent, FINE_SCAN, NODE_BYTES, ROUGH_SCAN, Scan, THREADS, Tiling, WRAPPING_SCAN,
 };
-use samebits_kernels::launch::segments::{Segments, Terms};
+use samebits_kernels::launch::segments::Terms;
 
-use super::redo::Redoing;
+use super::redo::{Redoing, Results};
 use super::{Launcher, Scratch, axes, grid, slices, width};
 use crate::Result;
 use crate::reduce::{Precision, Task};
@@ -27,7 +27,7 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &ScanPlan) -> Result<()> {
                 let kernels = if precision == Precision::Rough { ROUGH_SCAN } else { FINE_SCAN };
                 let terms =
                     Terms { len: len as u64, stride: strides[0] as i64, order: 0, index_size: 0 };
-                let results = Segments { strides: [0, strides[1] as i64], ..Segments::default() };
+                let results = Results::Prefixes { stride: strides[1] as i64 };
                 let redo = Redoing::new(&formula, terms, results, slices(&plan.lines, [0, 0, 1])?);
                 let operation = axes::estimating(plan.input, &formula, sink, 0);
                 launch(launcher, plan, &kernels[width], operation, Some(redo))
@@ -113,6 +113,6 @@ unsafe fn launch<O: Copy + 'static>(
             grid(u64::from(tiling.along) * u64::from(tiling.all_across)),
             &parameter,
         )?;
-        redo.map_or(Ok(()), |redo| redo.launch(launcher, &REDO_PREFIXES))
+        redo.map_or(Ok(()), |redo| redo.launch(launcher))
     }
 }

@@ -2,15 +2,16 @@
 
 use samebits_core::SortKey;
 use samebits_kernels::launch::Kernel;
-use samebits_kernels::launch::axes::{Choosing, WrappingInto};
-use samebits_kernels::launch::redo::{Flagged, REDO_SEGMENTS};
+use samebits_kernels::launch::axes::{Choosing, WIDE, WrappingInto};
+use samebits_kernels::launch::redo::Flagged;
 use samebits_kernels::launch::scan::NODE_BYTES;
 use samebits_kernels::launch::segments::{
     BEST_SEGMENTS, Boundaries, CHECK, Check, FIND_OFFSETS, FINE_SEGMENTS, Keys, ROUGH_SEGMENTS,
-    Segmented, Segments, Sharing, Terms, WRAPPING_SEGMENTS,
+    Segmented, Segments, Sharing, Terms, WIDE_SEGMENTS, WRAPPING_SEGMENTS,
 };
+use samebits_kernels::launch::sort::{NETWORK_TILE, Payload};
 
-use super::redo::Redoing;
+use super::redo::{Redoing, Results};
 use super::{Launcher, MAX_GRID, Scratch, axes, grid, slices, sort, width};
 use crate::reduce::{Precision, Task};
 use crate::segments::SegmentsPlan;
@@ -20,7 +21,7 @@ use crate::{DType, Error, Result};
 
 const WARP: u64 = 32;
 /// The warps on a multiprocessor that keep it busy to the end.
-const BUSY_WARPS: u64 = 128;
+const BUSY_WARPS: u64 = 64;
 
 /// # Safety
 ///
@@ -51,6 +52,13 @@ struct Call<'a, L> {
     /// The slot of each term, as they come and in order.
     keys: [u64; 2],
     key_type: DType,
+    /// Whether the sort moves the elements themselves, and not their indices. Fetching those one by
+    /// one afterwards would take as long as the sort.
+    moves_elements: bool,
+    /// The address of what it moves.
+    moved: u64,
+    /// The plan's lines, with the terms where they are after it.
+    lines: Walk<3>,
     terms: Terms,
     segments: Segments,
     _memory: Scratch,
@@ -72,8 +80,18 @@ impl<'a, L: Launcher> Call<'a, L> {
                 .map(|(len, size)| len.saturating_mul(size).min(1 << 60).next_multiple_of(256));
         let memory = launcher.scratch(parts.iter().sum::<u64>() as usize)?;
         let address = |part: usize| memory.address() + parts[..part].iter().sum::<u64>();
-        let (stride, order) =
-            (plan.terms.strides[0] as i64, if has_indices { address(4) } else { 0 });
+        let moves_elements = has_indices
+            && plan.lines.len() == 1
+            && plan.input.size() <= 4
+            && (NETWORK_TILE + 1..=1 << 31).contains(&len);
+        let (mut lines, index_size) = (plan.lines.clone(), index_size as u32);
+        let terms = if moves_elements {
+            lines.start[0] = address(4) as usize;
+            Terms { len, stride: 4, order: 0, index_size }
+        } else {
+            let order = if has_indices { address(4) } else { 0 };
+            Terms { len, stride: plan.terms.strides[0] as i64, order, index_size }
+        };
         let strides = plan.groups.strides.map(|stride| stride as i64);
         Ok(Self {
             launcher,
@@ -81,7 +99,10 @@ impl<'a, L: Launcher> Call<'a, L> {
             verdict: address(0),
             keys: [address(if has_indices { 2 } else { 1 }), address(3)],
             key_type,
-            terms: Terms { len, stride, order, index_size: index_size as u32 },
+            moves_elements,
+            moved: address(4),
+            lines,
+            terms,
             segments: Segments { count, offsets: address(1), has_initial: has_indices, strides },
             _memory: memory,
         })
@@ -131,11 +152,16 @@ impl<'a, L: Launcher> Call<'a, L> {
         let Self { launcher, key_type, terms, segments, keys, .. } = *self;
         let (len, sizes) =
             (terms.len as usize, [key_type.size(), key_type.size(), terms.index_size as usize]);
-        let starts = [keys[0], keys[1], terms.order].map(|address| address as usize);
+        let starts = [keys[0], keys[1], self.moved].map(|address| address as usize);
         let plan = SortPlan {
             key: SortKey::new(key_type.encoding(), false),
             dtype: key_type,
             digits: ((segments.count - 1) | 1).ilog2() as usize / 8 + 1,
+            payload: self.moves_elements.then(|| Payload {
+                address: self.plan.lines.start[0] as u64,
+                stride: self.plan.terms.strides[0] as i64,
+                size: self.plan.input.size() as u32,
+            }),
             len,
             kept: len,
             rows: Walk::in_order(starts, std::iter::empty()),
@@ -156,6 +182,17 @@ impl<'a, L: Launcher> Call<'a, L> {
         }
     }
 
+    /// Whether the terms of each [`WIDE`] neighbouring lines make one aligned load.
+    fn suits_wide(&self) -> bool {
+        let (lines, size) = (&self.lines, self.plan.input.size());
+        let strides = lines.outer.iter().map(|axis| axis.strides[0] as usize);
+        let bits =
+            strides.fold(lines.start[0] | self.terms.stride as usize, |bits, stride| bits | stride);
+        lines.inner.size.is_multiple_of(WIDE)
+            && lines.inner.strides[0] == size as isize
+            && bits.is_multiple_of(WIDE * size)
+    }
+
     /// # Safety
     ///
     /// As for [`run`], and the verdict, the offsets and the order must be written.
@@ -166,21 +203,26 @@ impl<'a, L: Launcher> Call<'a, L> {
         unsafe {
             match plan.task {
                 Task::Statistic { formula, precision, sink } => {
-                    let kernels =
-                        if precision == Precision::Rough { ROUGH_SEGMENTS } else { FINE_SEGMENTS };
-                    let lines = slices(&plan.lines, [0, 1, 2])?;
-                    let redo = Redoing::new(&formula, self.terms, self.segments, lines);
+                    let (kernels, lines_each) = match precision {
+                        Precision::Rough if self.suits_wide() => (WIDE_SEGMENTS, WIDE),
+                        Precision::Rough => (ROUGH_SEGMENTS, 1),
+                        Precision::Fine => (FINE_SEGMENTS, 1),
+                    };
+                    let lines = slices(&self.lines, [0, 1, 2])?;
+                    let redo =
+                        Redoing::new(&formula, self.terms, Results::Segments(self.segments), lines);
                     self.launch(
                         &kernels[width],
+                        lines_each,
                         axes::estimating(plan.input, &formula, sink, 0),
                         Some(redo),
                     )
                 }
                 Task::Wrapping { wrapping, .. } => {
-                    self.launch(&WRAPPING_SEGMENTS[width], WrappingInto { wrapping, size }, None)
+                    self.launch(&WRAPPING_SEGMENTS[width], 1, WrappingInto { wrapping, size }, None)
                 }
                 Task::Best { ranking, initial } => {
-                    self.launch(&BEST_SEGMENTS[width], Choosing { ranking, initial, size }, None)
+                    self.launch(&BEST_SEGMENTS[width], 1, Choosing { ranking, initial, size }, None)
                 }
                 Task::BestIndex { .. } => unreachable!("no plan asks for the index in a segment"),
             }
@@ -193,12 +235,14 @@ impl<'a, L: Launcher> Call<'a, L> {
     unsafe fn launch<O: Copy + 'static>(
         &self,
         kernel: &Kernel<Segmented<O>>,
+        lines_each: usize,
         operation: O,
         mut redo: Option<Redoing>,
     ) -> Result<()> {
         let Self { launcher, plan, terms, segments, verdict, .. } = *self;
-        let (lines, fast) = slices(&plan.lines, [0, 1, 2])?;
-        let line_bits = lines.count.min(WARP).next_power_of_two().ilog2();
+        let (lines, fast) = slices(&self.lines, [0, 1, 2])?;
+        let lanes = lines.count / lines_each as u64;
+        let line_bits = lanes.min(WARP).next_power_of_two().ilog2();
         // A thread reads 32 terms of a node where a warp has one line, and 128 where it has 32.
         let fan_bits = 10 - 3 * line_bits / 5;
         let nodes = |level: u32| terms.len.unbounded_shr(level * fan_bits);
@@ -208,10 +252,8 @@ impl<'a, L: Launcher> Call<'a, L> {
         let memory = launcher.room((flag_bytes + total_bytes + node_bytes) as usize)?;
         let (flags, totals) = (memory.address(), memory.address() + flag_bytes);
         let flagged = redo.as_mut().map_or_else(Flagged::default, |redo| redo.place(flags, totals));
-        let (across, busy) = (
-            lines.count.div_ceil(1 << line_bits),
-            BUSY_WARPS * u64::from(launcher.multiprocessors()),
-        );
+        let (across, busy) =
+            (lanes.div_ceil(1 << line_bits), BUSY_WARPS * u64::from(launcher.multiprocessors()));
         // SAFETY: as the caller promises, and the rest was just provided.
         unsafe {
             if flag_bytes > 0 {
@@ -221,6 +263,9 @@ impl<'a, L: Launcher> Call<'a, L> {
                 let makes_nodes = ready < levels;
                 let count = if makes_nodes { nodes(ready + 1) } else { segments.count };
                 let each = (count * across / busy).clamp(1, WARP >> line_bits);
+                // Eight lanes read a sector of `f32`. Such groups would idle if only some had segments.
+                let group_bits =
+                    if each << line_bits == WARP { line_bits.max(3) } else { WARP.ilog2() };
                 let parameter = Segmented {
                     operation,
                     output_size: plan.output.size() as u32,
@@ -229,6 +274,8 @@ impl<'a, L: Launcher> Call<'a, L> {
                     segments,
                     sharing: Sharing {
                         line_bits,
+                        group_bits,
+                        across,
                         each: each as u32,
                         fan_bits,
                         levels: ready,
@@ -237,6 +284,7 @@ impl<'a, L: Launcher> Call<'a, L> {
                     nodes: totals + total_bytes,
                     verdict,
                     flagged,
+                    line_strides: [1, 2].map(|array| plan.lines.inner.strides[array] as i64),
                     lines,
                     fast,
                 };
@@ -247,7 +295,7 @@ impl<'a, L: Launcher> Call<'a, L> {
                     &parameter,
                 )?;
             }
-            redo.map_or(Ok(()), |redo| redo.launch(launcher, &REDO_SEGMENTS))
+            redo.map_or(Ok(()), |redo| redo.launch(launcher))
         }
     }
 }

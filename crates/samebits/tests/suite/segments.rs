@@ -203,7 +203,21 @@ fn check_segments(
 
 fn other_axes(random: &mut Random) -> Vec<usize> {
     random
-        .pick(&[&[][..], &[], &[], &[1], &[2], &[3], &[8], &[17], &[40], &[2, 3], &[0], &[5, 7]])
+        .pick(&[
+            &[][..],
+            &[],
+            &[],
+            &[1],
+            &[2],
+            &[3],
+            &[8],
+            &[17],
+            &[40],
+            &[132],
+            &[2, 3],
+            &[0],
+            &[5, 7],
+        ])
         .to_vec()
 }
 
@@ -213,7 +227,8 @@ fn segments_of_any_shape_and_strides(backend: &Backend) {
         let (others, count) = (other_axes(random), random.pick(&[0, 1, 2, 9, 70]));
         let longest = (4000 / others.iter().product::<usize>().max(1) / count.max(1)).max(2);
         let lens = Vec::from_iter(
-            (0..count).map(|_| random.pick(&[0, 1, 2, 7, 32, 33, 64, 65, 128, 300]).min(longest)),
+            (0..count)
+                .map(|_| random.pick(&[0, 1, 2, 7, 32, 33, 64, 65, 128, 256, 257]).min(longest)),
         );
         check_segments(backend, random.pick(DType::ALL), &lens, &others, random);
     }
@@ -233,6 +248,7 @@ fn long_segments(backend: &Backend) {
             random,
         );
     }
+    (0..3).for_each(|_| check_segments(backend, DType::BF16, &[3, 2500, 40], &[12], random));
     check_segments(backend, DType::F32, &[3, 33_000, 1], &[17], random);
     check_segments(backend, DType::F64, &[3, 210_000, 1], &[], random);
 }
@@ -293,6 +309,7 @@ fn large_scatters(backend: &Backend) {
     for (dtype, sizes) in [
         (DType::F64, [9000, 3]),
         (DType::BF16, [5000, 300]),
+        (DType::F8E5M2, [4097, 9]),
         (DType::I32, [5000, 66_000]),
         (DType::F32, [210_000, 40]),
     ] {

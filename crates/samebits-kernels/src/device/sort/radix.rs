@@ -13,7 +13,9 @@ use crate::device::hardware::{self, WARP};
 use crate::device::memory::{Shared, load_or_zero};
 use crate::device::{block, warp};
 use crate::launch::axes::FastAxes;
-use crate::launch::sort::{Buffers, COUNTER_BYTES, DIGITS, FEW_PARTS, MAX_PARTS, Pass, SCAN_BYTES};
+use crate::launch::sort::{
+    Buffers, COUNTER_BYTES, DIGITS, FEW_PARTS, MAX_PARTS, Pass, Payload, SCAN_BYTES,
+};
 
 const WARPS: u32 = DIGITS / WARP;
 
@@ -104,14 +106,18 @@ impl<'a, W: Word, const NAN: bool, const KEYS: usize> Tile<'a, W, NAN, KEYS> {
                 false => self.buffered(source.ranks, W::BYTES as u64),
             };
         }
-        let stride = rows.strides[0];
-        let mut address = element(self.starts[0], stride, self.first() + u64::from(Self::own(0)));
-        let codes: [W; KEYS] = core::array::from_fn(|key| {
+        self.strided::<W>(self.starts[0], rows.strides[0]).map(|code| rows.key.rank(code))
+    }
+
+    /// This thread's elements of the row at `start`.
+    #[inline(always)]
+    fn strided<T: Word>(&self, start: u64, stride: i64) -> [T; KEYS] {
+        let mut address = element(start, stride, self.first() + u64::from(Self::own(0)));
+        core::array::from_fn(|key| {
             let code = load_or_zero(self.has(key), address);
             address = hardware::offset(address, stride.wrapping_mul(WARP.into()));
             code
-        });
-        codes.map(|code| rows.key.rank(code))
+        })
     }
 
     /// Like [`Tile::ranks`]. Indices that are paired with those wait in shared memory, in their old order.
@@ -145,8 +151,16 @@ impl<'a, W: Word, const NAN: bool, const KEYS: usize> Tile<'a, W, NAN, KEYS> {
                 None => core::array::from_fn(|key| Shared::at(Self::INDICES).get(Self::own(key))),
             };
         }
-        let own = self.first() + u64::from(Self::own(0));
-        core::array::from_fn(|key| ((own + key as u64 * u64::from(WARP)) >> (32 * word)) as u32)
+        let (own, Payload { address, stride, size }) =
+            (self.first() + u64::from(Self::own(0)), self.pass.payload);
+        match if word == 0 { size } else { 0 } {
+            0 => core::array::from_fn(|key| {
+                ((own + key as u64 * u64::from(WARP)) >> (32 * word)) as u32
+            }),
+            1 => self.strided::<u8>(address, stride).map(u32::from),
+            2 => self.strided::<u16>(address, stride).map(u32::from),
+            _ => self.strided(address, stride),
+        }
     }
 
     /// Counts the digits of this thread's `ranks`, and returns their counters. What is beyond the end

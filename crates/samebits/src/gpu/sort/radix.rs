@@ -4,8 +4,8 @@ use samebits_kernels::launch::PACKET_BYTES;
 use samebits_kernels::launch::axes::FastAxes;
 use samebits_kernels::launch::reduce::Dense;
 use samebits_kernels::launch::sort::{
-    BINS, Buffers, COUNTING, Counting, DIGITS, FEW_PARTS, MAX_PARTS, NAN_PASS, Pass, RADIX, Radix,
-    Rows, SCAN_COUNTS, scatter_block,
+    BINS, Buffers, COUNTING, Counting, DIGITS, FEW_PARTS, MAX_PARTS, NAN_PASS, Pass, Payload,
+    RADIX, Radix, Rows, SCAN_COUNTS, scatter_block,
 };
 
 use super::grid;
@@ -45,6 +45,7 @@ impl<'a> Passes<'a> {
             rows,
             source: Buffers::default(),
             target: Buffers::default(),
+            payload: Payload::default(),
             index_words: 0,
             shift: 0,
             tiles: grid(tiles),
@@ -124,7 +125,8 @@ pub unsafe fn run(
     let counts_bytes: u64 = passes.counts_bytes().iter().sum();
     let memory = launcher.room((buffers * buffer_bytes + counts_bytes) as usize)?;
     passes.keep_counts_at(memory.address() + buffers * buffer_bytes);
-    passes.pass.index_words = index_words;
+    (passes.pass.index_words, passes.pass.payload) =
+        (index_words, plan.payload.unwrap_or_default());
     for digit in 0..plan.digits as u64 {
         let ranks = memory.address() + digit % 2 * buffer_bytes;
         let next = if digit + 1 == plan.digits as u64 {
