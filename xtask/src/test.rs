@@ -15,7 +15,13 @@ pub fn has_gpu(shell: &Shell) -> bool {
 
 pub fn run(shell: &Shell) -> Result<()> {
     let gpu_tests = has_gpu(shell).then_some("--include-ignored");
-    cmd!(shell, "cargo test --workspace --exclude samebits-python --exclude samebits-bench -- {gpu_tests...}").run()?;
+    std::thread::scope(|scope| {
+        // The download takes minutes, and little of a core.
+        let own = shell.clone();
+        let installing = scope.spawn(move || python::environment(&own, &["test", "sass"]));
+        cmd!(shell, "cargo test --workspace --exclude samebits-python --exclude samebits-bench -- {gpu_tests...}").run()?;
+        installing.join().expect("an installation does not panic")
+    })?;
     sass::check_spills(shell)?;
     let python = python::prepare(shell, &["test"])?;
     cmd!(shell, "{python} -m pytest --quiet").run()?;

@@ -94,6 +94,20 @@ impl<const N: usize> Walk<N> {
         }
     }
 
+    /// The number of *strips*: runs along the inner axis that are `width` long, or that end with it.
+    pub fn strips(&self, width: usize) -> usize {
+        self.inner.size.div_ceil(width) * (self.len() / self.inner.size)
+    }
+
+    /// The addresses and the length of one of those.
+    pub fn strip(&self, width: usize, number: usize) -> ([usize; N], usize) {
+        let across = self.inner.size.div_ceil(width);
+        let (first, mut starts) = (number % across * width, self.start);
+        let position = number / across * self.inner.size + first;
+        self.for_each_run(position..position + 1, |own, _| starts = own);
+        (starts, width.min(self.inner.size - first))
+    }
+
     /// Calls `visit(addresses, len)` for each run of `positions` along the inner axis.
     #[inline]
     pub fn for_each_run(&self, positions: Range<usize>, mut visit: impl FnMut([usize; N], usize)) {

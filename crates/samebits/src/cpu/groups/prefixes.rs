@@ -225,13 +225,9 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &ScanPlan) {
         (TILE / len).max(1)
     };
     let width = most.min(lines.inner.size);
-    let across = lines.inner.size.div_ceil(width);
-    let strips = across * (lines.len() / lines.inner.size);
+    let strips = lines.strips(width);
     let strip = |number: usize| {
-        let (line, mut starts) = (number % across * width, lines.start);
-        let position = number / across * lines.inner.size + line;
-        lines.for_each_run(position..position + 1, |own, _| starts = own);
-        let width = width.min(lines.inner.size - line);
+        let (starts, width) = lines.strip(width, number);
         Strip { plan, codec, starts, width, has_columns, known: BTreeMap::new() }
     };
 

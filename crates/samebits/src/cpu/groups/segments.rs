@@ -176,23 +176,14 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan, grouping: &Grouping) {
     }
     let is_far = lines.inner.strides[0].unsigned_abs() > memory::CACHE_LINE;
     let width = lines.inner.size.min(if is_far { FAR_LINES } else { TILE / 2 });
-    let (each, across) = ((TILE / width).min(count), lines.inner.size.div_ceil(width));
+    let each = (TILE / width).min(count);
     let (along, codec) =
         (count.div_ceil(each), &Codec::new(cpu, plan.task, plan.input, plan.output));
     let batch = |number: usize| {
-        let (side, first) = (number / along, number % along * each);
-        let (line, mut starts) = (side % across * width, lines.start);
-        let position = side / across * lines.inner.size + line;
-        lines.for_each_run(position..position + 1, |own, _| starts = own);
-        Batch {
-            plan,
-            codec,
-            starts,
-            width: width.min(lines.inner.size - line),
-            groups: first..count.min(first + each),
-        }
+        let ((starts, width), first) = (lines.strip(width, number / along), number % along * each);
+        Batch { plan, codec, starts, width, groups: first..count.min(first + each) }
     };
-    let batches = along * across * (lines.len() / lines.inner.size);
+    let batches = along * lines.strips(width);
     let terms = grouping.terms(0..count).len();
     let bytes = (terms / along + 2 * each).saturating_mul(width * size);
 
