@@ -86,5 +86,5 @@ def test_transforms_that_would_lose_the_call_are_refused():
 
 
 def test_out_must_be_of_the_inputs_kind():
-    with pytest.raises(TypeError, match=r"out is a numpy\.ndarray, but the call is on PyTorch"):
+    with pytest.raises(TypeError, match=r"out is a NumPy array.*, but the call is on PyTorch"):
         sb.sum(torch.ones(3), out=np.zeros((), "float32"))

@@ -189,18 +189,24 @@ pub fn load<W: Word>(address: u64) -> W {
     W::truncate(value.into())
 }
 
-/// Reads an aligned word that other blocks may be writing.
+/// Reads 16 aligned bytes that other blocks may be writing. Each word is whole.
 #[inline(always)]
-pub fn peek(address: u64) -> u64 {
-    let value;
-    effect!("ld.relaxed.gpu.global.u64 {}, [{}];", out(reg64) value, in(reg64) address);
-    value
+pub fn peek(address: u64) -> [u64; 2] {
+    let (a, b);
+    effect!("ld.relaxed.gpu.global.v2.u64 {{{}, {}}}, [{}];", out(reg64) a, out(reg64) b, in(reg64) address);
+    [a, b]
 }
 
-/// Writes an aligned word that other blocks may [`peek`] at.
+/// Writes 16 aligned bytes that other blocks may [`peek`] at.
 #[inline(always)]
-pub fn post(address: u64, value: u64) {
-    effect!("st.relaxed.gpu.global.u64 [{}], {};", in(reg64) address, in(reg64) value);
+pub fn post(address: u64, [a, b]: [u64; 2]) {
+    effect!("st.relaxed.gpu.global.v2.u64 [{}], {{{}, {}}};", in(reg64) address, in(reg64) a, in(reg64) b);
+}
+
+/// Waits a little, so that a loop of [`peek`] leaves the cache to others.
+#[inline(always)]
+pub fn pause() {
+    effect!("nanosleep.u32 250;");
 }
 
 /// Writes an aligned word of global memory.

@@ -78,13 +78,20 @@ pub fn load<W: Word>(address: u64) -> W {
     current().block.memory.read(address)
 }
 
-pub fn peek(address: u64) -> u64 {
-    current().wait(Wait::Turn);
-    load(address)
+pub fn peek(address: u64) -> [u64; 2] {
+    [address, address + 8].map(|address| {
+        pause();
+        load(address)
+    })
 }
 
-pub fn post(address: u64, value: u64) {
-    atomically(address, |_| value);
+pub fn post(address: u64, words: [u64; 2]) {
+    atomically(address, |_| words[0]);
+    atomically(address + 8, |_| words[1]);
+}
+
+pub fn pause() {
+    current().wait(Wait::Turn);
 }
 
 pub fn store<W: Word>(address: u64, value: W) {

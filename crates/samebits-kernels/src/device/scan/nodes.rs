@@ -11,18 +11,20 @@ use crate::launch::scan::{NODE_BYTES, Scan};
 
 #[inline(always)]
 fn post<P: Prefixes>(address: u64, state: State) {
-    let words = P::pack(state);
-    (0..words.len()).for_each(|word| hardware::post(address + 8 * word as u64, words[word]));
+    let [a, b, c, d] = P::pack(state);
+    hardware::post(address, [a, b]);
+    hardware::post(address + 16, [c, d]);
 }
 
 /// Waits for the node at `address`.
 #[inline(always)]
 fn read<P: Prefixes>(address: u64) -> State {
     loop {
-        let words: State = core::array::from_fn(|word| hardware::peek(address + 8 * word as u64));
-        if words.iter().fold(true, |all, &word| all & (word != 0)) {
-            return P::unpack(words);
+        let ([a, b], [c, d]) = (hardware::peek(address), hardware::peek(address + 16));
+        if (a != 0) & (b != 0) & (c != 0) & (d != 0) {
+            return P::unpack([a, b, c, d]);
         }
+        hardware::pause();
     }
 }
 
