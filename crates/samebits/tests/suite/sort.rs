@@ -5,7 +5,7 @@ use samebits_oracle::{Kind, Random};
 
 use crate::axes::DISTINCT;
 use crate::backend::{Backend, assert_codes, on_gpu, oracle, to_bytes, to_codes};
-use crate::layouts::{Placed, random_shape};
+use crate::layouts::{Placed, lines, random_shape};
 
 on_every_backend!(
     any_shape_axis_and_strides,
@@ -72,19 +72,12 @@ impl Case {
 
     /// The codes of all outputs, one after the other.
     pub fn expected(&self, dtype: DType, shape: &[usize], codes: &[u64]) -> Vec<u64> {
-        let (of, len, kept) = (oracle(dtype), shape[self.axis], self.out_shape(shape)[self.axis]);
-        let [outer, inner] = [&shape[..self.axis], &shape[self.axis + 1..]]
-            .map(|lens| lens.iter().product::<usize>());
-        let mut sources = vec![(0, 0); outer * kept * inner];
-        for (before, after) in
-            (0..outer).flat_map(|before| (0..inner).map(move |after| (before, after)))
-        {
-            let position = |index: usize| (before * len + index) * inner + after;
-            let row: Vec<_> = (0..len).map(|index| codes[position(index)]).collect();
-            for (place, index) in
-                of.argsort(&row, self.descending).into_iter().take(kept).enumerate()
-            {
-                sources[(before * kept + place) * inner + after] = (index as u64, position(index));
+        let (of, out_shape) = (oracle(dtype), self.out_shape(shape));
+        let mut sources = vec![(0, 0); out_shape.iter().product()];
+        for (positions, places) in lines(shape, self.axis).zip(lines(&out_shape, self.axis)) {
+            let row: Vec<_> = positions.iter().map(|&position| codes[position]).collect();
+            for (place, index) in places.into_iter().zip(of.argsort(&row, self.descending)) {
+                sources[place] = (index as u64, positions[index]);
             }
         }
         let values = sources.iter().map(|&(_, position)| of.clean(codes[position]));
