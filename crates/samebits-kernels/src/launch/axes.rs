@@ -37,7 +37,7 @@ pub type Extent = (u64, [i64; 3]);
 /// the parameter's memory, where the rest of it is in constant registers.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct FastAxes([Axis<3>; MAX_AXES]);
+pub struct FastAxes<const ROOM: usize = MAX_AXES>([Axis<3>; ROOM]);
 
 /// Some axes: a range of [`FastAxes`], and the strides of the slowest.
 #[derive(Clone, Copy, Default)]
@@ -68,9 +68,14 @@ impl Axes {
     }
 
     #[inline(always)]
-    fn locate(&self, fast: &FastAxes, start: [u64; 3], mut index: u64) -> [u64; 3] {
+    fn locate<const ROOM: usize>(
+        &self,
+        fast: &FastAxes<ROOM>,
+        start: [u64; 3],
+        mut index: u64,
+    ) -> [u64; 3] {
         let mut addresses = start.map(u64::cast_signed);
-        for axis in self.start..self.end.min(MAX_AXES as u32) {
+        for axis in self.start..self.end.min(ROOM as u32) {
             fast.0[axis as usize].step(&mut index, &mut addresses, false);
         }
         core::array::from_fn(|array| {
@@ -107,9 +112,15 @@ impl Slices {
         Some((Self { start, count, positions, kept, reduced }, fast))
     }
 
+    /// The same `fast` axes in a smaller parameter, which is quicker to launch, if they fit.
+    pub fn shortened<const ROOM: usize>(&self, fast: &FastAxes) -> Option<FastAxes<ROOM>> {
+        (self.reduced.end as usize <= ROOM)
+            .then(|| FastAxes(core::array::from_fn(|axis| fast.0[axis])))
+    }
+
     /// The three addresses of slice number `index`.
     #[inline(always)]
-    pub fn slice(&self, fast: &FastAxes, index: u64) -> [u64; 3] {
+    pub fn slice<const ROOM: usize>(&self, fast: &FastAxes<ROOM>, index: u64) -> [u64; 3] {
         self.kept.locate(fast, self.start, index)
     }
 

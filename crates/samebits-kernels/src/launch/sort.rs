@@ -114,10 +114,12 @@ pub struct Tournament {
     /// The arrays.
     pub rows: Rows,
     /// The other axes of the rows.
-    pub fast: FastAxes,
+    pub fast: FastAxes<{ Tournament::FAST_AXES }>,
 }
 
 impl Tournament {
+    /// The most other axes. A launch is much of a tournament's time, so its parameter is short.
+    pub const FAST_AXES: usize = 3;
     /// The rows in a block.
     pub const ROWS: u32 = 4;
     /// A warp loads this many elements at once.

@@ -13,7 +13,7 @@ use crate::launch::sort::Tournament;
 const LOADS: usize = (Tournament::BATCH / WARP as u64) as usize;
 
 #[inline(always)]
-pub fn tournament(parameter: &Tournament, fast: &FastAxes) {
+pub fn tournament(parameter: &Tournament, fast: &FastAxes<{ Tournament::FAST_AXES }>) {
     let (rows, lane) = (&parameter.rows, warp::lane());
     let row =
         u64::from(hardware::block_index()) * u64::from(Tournament::ROWS) + u64::from(warp::index());

@@ -26,12 +26,12 @@ pub unsafe fn run(
     count: u64,
     list: u64,
 ) -> Result<()> {
-    let (is_narrow, fast) = (rows.sizes[0] < 8 && rows.len < u32::MAX.into(), *fast);
+    let is_narrow = rows.sizes[0] < 8 && rows.len < u32::MAX.into();
     let is_tournament = is_narrow
         && list == 0
         && (Tournament::BATCH / 2..=Tournament::MAX_LEN).contains(&count)
         && rows.kept <= Tournament::MAX_KEPT.min(count / TOURNAMENT_SHARE);
-    if is_tournament {
+    if is_tournament && let Some(fast) = rows.starts.shortened(fast) {
         let kernel = TOURNAMENT.with_shared_bytes(Tournament::ROWS * Tournament::row_bytes(count));
         let blocks = grid(rows.starts.count.div_ceil(Tournament::ROWS.into()));
         // SAFETY: as the caller promises.
@@ -45,7 +45,7 @@ pub unsafe fn run(
     let kernel = if is_narrow { &NETWORK } else { &WIDE_NETWORK }.with_threads(threads as u32);
     let (row_bits, sorted_bits) = (places.ilog2(), sorted.ilog2());
     let parameter =
-        Network { rows, count, list, threads: threads as u32, row_bits, sorted_bits, fast };
+        Network { rows, count, list, threads: threads as u32, row_bits, sorted_bits, fast: *fast };
     // SAFETY: as the caller promises.
     unsafe { launcher.launch(&kernel, grid(all_threads.div_ceil(threads)), &parameter) }
 }
