@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, SupportsFloat, SupportsIndex, TypeAlias, final
 
 # An array of any supported framework; a result is of its input's kind.
@@ -17,9 +17,13 @@ _BlockFormat: TypeAlias = Literal[
 
 __all__ = [
     "Accumulator",
+    "Communicator",
+    "CommunicatorError",
     "DLPackArray",
+    "PeerAccessError",
     "Quantized",
     "View",
+    "_Collective",
     "__version__",
     "argmax",
     "argmin",
@@ -88,6 +92,41 @@ class Accumulator:
     def to_bytes(self) -> bytes: ...
     @staticmethod
     def from_bytes(data: bytes | bytearray | memoryview) -> Accumulator: ...
+
+class CommunicatorError(RuntimeError): ...
+class PeerAccessError(CommunicatorError): ...
+
+@final
+class Communicator:
+    def __new__(
+        cls, name: str, rank: int, size: int, *, gpu: int | None = None, timeout: float = 600.0
+    ) -> Self: ...
+    @staticmethod
+    def group(
+        size: int, *, gpus: Sequence[int] | None = None, timeout: float = 600.0
+    ) -> list[Communicator]: ...
+    @property
+    def rank(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def all_reduce(self, x: _Array, op: str = "sum", *, out: _Array | None = None) -> _Array: ...
+    def wait(self) -> None: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_exception: object) -> None: ...
+
+@final
+class _Collective:
+    def __new__(cls, x: _Array, op: str) -> Self: ...
+    @property
+    def header(self) -> int: ...
+    @staticmethod
+    def check(headers: Sequence[int]) -> None: ...
+    def reduce(self, stacked: _Array) -> _Array: ...
+    @staticmethod
+    def merge(
+        accumulator: Accumulator, op: str, all_reduce: Callable[[_Array, str], None]
+    ) -> None: ...
 
 @final
 class View:

@@ -13,6 +13,9 @@ const CCCL: &str = "cuda-cccl==1.2.1";
 
 pub fn run(shell: &Shell, arguments: &[String]) -> Result<()> {
     let python = python::prepare(shell, &["test", "bench"])?;
+    if arguments == ["all_reduce"] {
+        return Ok(cmd!(shell, "{python} bench/all_reduce.py").run()?);
+    }
     let libraries = shell.create_dir(root().join("target/bench"))?;
     cmd!(shell, "cargo build --release --package samebits-bench --target-dir target").run()?;
     shell.copy_file("target/release/libsamebits_bench.so", &libraries)?;

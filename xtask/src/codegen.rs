@@ -122,8 +122,9 @@ fn no_kernel_flushes_approximates_fuses_or_uses_the_stack() {
             let may_fuse = ["sum_f32", "sum_f16", "sum_bf16", "sum_narrow"]
                 .contains(&name.trim_end_matches("_strided"));
             // Tallies ask for them in `f64`, where their errors are bounded.
-            let is_tally =
-                ["rough_", "fine_", "float_", "wide_"].iter().any(|kind| name.starts_with(kind));
+            let is_tally = ["rough_", "fine_", "float_", "wide_", "one_shot_", "two_shots_"]
+                .iter()
+                .any(|kind| name.starts_with(kind));
             let opcodes = opcodes(&text);
             assert!(opcodes.contains(&"ret"), "{name} on {target} was not understood");
             for opcode in opcodes {

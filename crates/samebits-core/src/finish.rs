@@ -117,7 +117,11 @@ impl Leading {
         exponent: i32,
         multiplier: u64,
     ) -> Option<Self> {
-        let negative = limbs.clone().fold(0, |carry, limb| split_limb(carry + limb).1) < 0;
+        let mut carry = 0;
+        for limb in limbs.clone() {
+            carry = split_limb(carry + limb).1;
+        }
+        let negative = carry < 0;
         let mut window = Self { negative, exponent: exponent - 128, ..Self::default() };
         let mut leading = window;
         let mut scaling = Scaling::new(negative, multiplier);

@@ -53,7 +53,7 @@ impl<W: Word> Order<W> {
 
     /// The same order for codes that are moved by `place`.
     #[inline(always)]
-    pub(crate) fn map<R>(&self, place: impl Fn(W) -> R) -> Order<R> {
+    pub fn map<R>(&self, place: impl Fn(W) -> R) -> Order<R> {
         Order {
             used_bits: place(self.used_bits),
             largest_code: place(self.largest_code),

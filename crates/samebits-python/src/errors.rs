@@ -17,7 +17,7 @@ impl<T> OrRaise<T> for samebits::Result<T> {
     }
 }
 
-fn exception(error: Error) -> PyErr {
+pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::OutputType { .. }
@@ -39,6 +39,10 @@ fn exception(error: Error) -> PyErr {
         Error::Axis { .. } => axis_error(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::NoGpu { .. } | Error::Cuda(_) => PyRuntimeError::new_err(message),
+        Error::PeerAccess { .. } => PeerAccessError::new_err(message),
+        Error::Join { .. } | Error::Collective(_) | Error::EarlierCollective(_) | Error::Forked => {
+            CommunicatorError::new_err(message)
+        }
         Error::Allocator(cause) => {
             cause.downcast().map_or_else(|_| PyRuntimeError::new_err(message), |raised| *raised)
         }
@@ -46,6 +50,18 @@ fn exception(error: Error) -> PyErr {
     }
 }
 
+pyo3::create_exception!(
+    samebits,
+    CommunicatorError,
+    PyRuntimeError,
+    "Ranks have gone, stalled or disagreed."
+);
+pyo3::create_exception!(
+    samebits,
+    PeerAccessError,
+    CommunicatorError,
+    "The ranks' GPUs cannot share memory."
+);
 pyo3::import_exception!(numpy.exceptions, AxisError);
 
 /// NumPy's error for an axis out of range, which is a `ValueError` and an `IndexError`.

@@ -5,6 +5,9 @@ mod array;
 mod axes;
 mod blocks;
 mod call;
+mod collective;
+#[cfg(target_os = "linux")]
+mod comm;
 mod dtypes;
 mod elementwise;
 mod errors;
@@ -23,10 +26,17 @@ mod _native {
     #[pymodule_export]
     use crate::blocks::{Quantized, dequantize, quantize};
     #[pymodule_export]
+    use crate::collective::Collective;
+    #[cfg(target_os = "linux")]
+    #[pymodule_export]
+    use crate::comm::Communicator;
+    #[pymodule_export]
     use crate::elementwise::{
         cast, clamp, clip, fclamp, fmax, fmin, hardtanh, is_negative_zero, maximum, minimum, relu,
         relu6, remove_negative_zero,
     };
+    #[pymodule_export]
+    use crate::errors::{CommunicatorError, PeerAccessError};
     #[pymodule_export]
     use crate::frameworks::exported::DLPackArray;
     #[pymodule_export]

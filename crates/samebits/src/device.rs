@@ -4,7 +4,9 @@ use samebits_core::Search;
 use smallvec::SmallVec;
 
 use crate::accumulator::RecordsPlan;
+use crate::cuda::Queue;
 use crate::elementwise::MapPlan;
+use crate::exchange::ExchangePlan;
 use crate::gpu::Scratch;
 use crate::quantize::BlocksPlan;
 use crate::reduce::{self, AxesPlan, Request, WholePlan};
@@ -28,6 +30,7 @@ pub enum Plan {
     Gather(GatherPlan),
     Map(MapPlan),
     Blocks(BlocksPlan),
+    Exchange(ExchangePlan),
 }
 
 /// An array and the name of its argument.
@@ -48,6 +51,11 @@ pub trait Backend {
     ///
     /// `plan` must touch only the elements of `arrays`, which must be in [`Backend::place`].
     unsafe fn run(&self, plan: &Plan, arrays: &Arrays) -> Result<()>;
+
+    /// Its stream, if it is a GPU.
+    fn queue(&self) -> Option<&Queue<'_>> {
+        None
+    }
 
     /// Memory in [`Backend::place`], for the plans that run before it is dropped.
     fn staging(&self, bytes: usize) -> Result<Scratch> {

@@ -2,7 +2,7 @@
 
 use samebits_core::Fault;
 
-use crate::{DType, Place, Scalar};
+use crate::{DType, Failure, Place, Scalar};
 
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -99,6 +99,18 @@ pub enum Error {
     TooManyAxes { axes: usize, limit: usize },
     #[error("{setting} cannot be {value:?}: it must be {allowed}")]
     Setting { setting: &'static str, value: String, allowed: String },
+    #[error("the ranks of {name:?} could not meet: {problem}")]
+    Join { name: String, problem: String },
+    #[error("the GPU of rank {rank} cannot share memory with the others (CUDA error {code})")]
+    PeerAccess { rank: usize, code: u32 },
+    #[error("the all-reduce failed: {0}")]
+    Collective(Failure),
+    #[error("an earlier all-reduce failed, so the communicator takes no more calls: {0}")]
+    EarlierCollective(Failure),
+    #[error("x is in {place}, but the communicator was not made for that GPU's primary context")]
+    OtherGpu { place: Place },
+    #[error("the communicator belongs to the process that this one was forked from")]
+    Forked,
     #[error("no usable GPU: {reason}")]
     NoGpu { reason: String },
     #[error("out of memory for {bytes} bytes in {place}")]

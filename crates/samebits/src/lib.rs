@@ -14,12 +14,15 @@
 //! | slices | the functions here, such as [`sum`] |
 //! | `ndarray` arrays | the `ndarray` module, with that feature |
 //! | sums that arrive in parts | [`Accumulator`] |
+//! | sums over processes or GPUs | the `comm` module, on Linux |
 //! | your own terms or operator | [`Cpu::transform_sum`] and [`Cpu::transform_reduce`] |
 //! | single values | [`minifloat`] and [`scalar`] |
 //! | GPU memory | the methods of [`cuda::Gpu`] |
 //! | strided arrays, or types and devices chosen at run time | [`View`] and [`Device`] |
 
 mod accumulator;
+#[cfg(target_os = "linux")]
+pub mod comm;
 pub mod cpu;
 pub mod cuda;
 mod device;
@@ -27,6 +30,7 @@ mod elementwise;
 #[cfg(feature = "emulator")]
 mod emulator;
 mod error;
+mod exchange;
 mod gpu;
 mod layout;
 #[cfg(feature = "ndarray")]
@@ -48,6 +52,7 @@ pub use elementwise::{Elementwise, Operand, Scalar, broadcast_shapes};
 #[cfg(feature = "emulator")]
 pub use emulator::Emulator;
 pub use error::{Error, Result};
+pub use exchange::{Collective, Failure};
 pub use half;
 pub use layout::Layout;
 pub use quantize::{Quantized, Scaling, quantized_shapes};

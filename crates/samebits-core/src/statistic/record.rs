@@ -81,6 +81,21 @@ impl<L: Limbs> Record<L> {
         self.note(input, other.flags(), other.count());
     }
 
+    /// Gives each flag 16 bits, so that up to 65535 records merge by adding their words.
+    pub fn spread_flags(&mut self) {
+        let flags = i64::from(self.flags().0);
+        let spread = (0..4).fold(0, |word, bit| word | (flags >> bit & 1) << (16 * bit));
+        self.0.set(self.0.count() - 2, spread);
+    }
+
+    /// Makes a record of such a sum.
+    pub fn gather_flags(&mut self, input: Encoding) {
+        let spread = self.0.get(self.0.count() - 2);
+        let has = |bit: u32| u32::from((spread >> (16 * bit)) as u16 != 0) << bit;
+        self.0.set(self.0.count() - 2, 0);
+        self.note(input, Flags((0..4).map(has).sum()), 0);
+    }
+
     /// The code of the sum or the mean; see [`Totals::code`].
     #[inline(always)]
     pub fn code(&self, input: Encoding, output: Encoding, averages: bool) -> u64 {

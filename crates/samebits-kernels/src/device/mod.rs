@@ -5,6 +5,7 @@
 pub(crate) mod axes;
 pub mod block;
 pub(crate) mod blocks;
+pub(crate) mod exchange;
 pub mod grid;
 mod hardware;
 pub(crate) mod map;

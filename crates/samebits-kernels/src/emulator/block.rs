@@ -20,6 +20,8 @@ pub(crate) struct BlockState {
     shared: Box<[Cell<u64>]>,
     /// Two sets of mailboxes for each warp, used in turn, so that an exchange needs one wait.
     pub(super) mailboxes: Box<[[[Cell<u32>; 32]; 2]]>,
+    /// The latest even and odd votes of the block in which a thread said no.
+    pub(super) latest_no: [Cell<Option<usize>>; 2],
 }
 
 impl BlockState {
@@ -34,7 +36,16 @@ impl BlockState {
         let shared =
             vec![Cell::new(0x5EED_0BAD_5EED_0BAD); shape.shared_bytes.div_ceil(8) as usize].into();
         let mailboxes = vec![Default::default(); shape.threads as usize / 32].into();
-        Self { index, count, memory, is_ampere, shape, shared, mailboxes }
+        Self {
+            index,
+            count,
+            memory,
+            is_ampere,
+            shape,
+            shared,
+            mailboxes,
+            latest_no: Default::default(),
+        }
     }
 
     pub fn shared<W: Word>(&self, address: u32) -> &Cell<W> {

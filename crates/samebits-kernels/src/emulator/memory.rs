@@ -1,6 +1,7 @@
 //! The emulated GPU's global memory: ranges of host memory that a kernel may touch.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
 
 /// The host memory that a kernel may read and write.
 #[derive(Clone, Default)]
@@ -26,6 +27,12 @@ impl Memory {
     pub(crate) fn read<T: Copy>(&self, address: u64) -> T {
         // SAFETY: the pointer is aligned and in a range that `allow`'s caller vouched for.
         unsafe { checked::<T>(&self.readable, address).read() }
+    }
+
+    /// A word that threads of the host may use at once.
+    pub(crate) fn atomic(&self, address: u64) -> &AtomicU64 {
+        // SAFETY: as in `read`, and those threads use only atomics there.
+        unsafe { AtomicU64::from_ptr(checked(&self.writable, address)) }
     }
 
     pub(crate) fn write<T: Copy>(&self, address: u64, value: T) {

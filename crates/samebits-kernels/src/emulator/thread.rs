@@ -27,6 +27,7 @@ pub(crate) struct Context<'a> {
     pub block: &'a BlockState,
     yielder: &'a Yielder<(), Wait>,
     exchanges: Cell<usize>,
+    votes: Cell<usize>,
 }
 
 thread_local! {
@@ -51,6 +52,17 @@ impl Context<'_> {
         self.enter();
     }
 
+    /// Waits for the block, and returns whether all its threads voted true.
+    pub fn vote(&self, vote: bool) -> bool {
+        let turn = self.votes.replace(self.votes.get() + 1);
+        let latest_no = &self.block.latest_no[turn % 2];
+        if !vote {
+            latest_no.set(Some(turn));
+        }
+        self.wait(Wait::Block);
+        latest_no.get() != Some(turn)
+    }
+
     /// Posts `value`, and returns what each lane of the warp posted.
     pub fn exchange(&self, value: u32) -> &[Cell<u32>; 32] {
         let turn = self.exchanges.replace(self.exchanges.get() + 1);
@@ -70,7 +82,13 @@ impl Thread {
         let stack =
             stack.unwrap_or_else(|| DefaultStack::new(STACK_BYTES).expect("memory for a stack"));
         let coroutine = Coroutine::with_stack(stack, move |yielder, ()| {
-            let context = Context { index, block: &block, yielder, exchanges: Cell::new(0) };
+            let context = Context {
+                index,
+                block: &block,
+                yielder,
+                exchanges: Cell::new(0),
+                votes: Cell::new(0),
+            };
             context.enter();
             body();
         });

@@ -2,6 +2,7 @@
 
 pub mod axes;
 pub mod blocks;
+pub mod exchange;
 pub mod map;
 pub mod records;
 pub mod redo;

@@ -105,6 +105,22 @@ impl Sums {
         Ok(self.sums.with_words(words))
     }
 
+    /// Takes `new` sums of the same shape. On a GPU they keep their address, which a graph may hold.
+    pub fn replace(&mut self, py: Python<'_>, new: Accumulator) -> PyResult<()> {
+        if let (&Home::Gpu { address, len: 1.., .. }, Place::Cuda { ordinal, stream }) =
+            (self.sums.words(), self.like(py)?.memory.place)
+        {
+            let (queue, bytes) = (queue(ordinal, stream)?, bytemuck::cast_slice(new.words()));
+            // SAFETY: the home holds that many bytes on that GPU.
+            py.detach(|| unsafe { queue.upload(bytes, address as u64) }).or_raise()?;
+        }
+        self.sums = match std::mem::replace(self.sums.words_mut(), Home::Host(Vec::new())) {
+            Home::Host(_) => new.map_words(Home::Host),
+            on_gpu => new.with_words(on_gpu),
+        };
+        Ok(())
+    }
+
     /// A copy of the sums on the device of `like`.
     fn moved(&self, like: &Array) -> PyResult<Accumulator<Home>> {
         let (py, bytes) = (like.object.py(), self.bytes());

@@ -44,6 +44,31 @@ impl Accumulator {
         self.sums.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Checks the other arguments of an all-reduce of an accumulator.
+    pub fn check_all_reduce(op: &str, has_out: bool) -> PyResult<()> {
+        match (op, has_out) {
+            ("sum", false) => Ok(()),
+            ("sum", true) => {
+                Err(PyValueError::new_err("an Accumulator is merged in place, without out"))
+            }
+            _ => Err(PyValueError::new_err(format!(
+                "op is {op:?}, but an Accumulator takes only \"sum\""
+            ))),
+        }
+    }
+
+    /// Lets `change` work on a copy in host memory, which replaces the sums unless that fails.
+    pub fn change_on_host(
+        &self,
+        py: Python<'_>,
+        change: impl FnOnce(&mut samebits::Accumulator) -> PyResult<()>,
+    ) -> PyResult<()> {
+        let mut sums = self.lock(py);
+        let mut copy = sums.on_host(py)?;
+        change(&mut copy)?;
+        sums.replace(py, copy)
+    }
+
     fn len(&self) -> usize {
         self.shape.iter().product()
     }

@@ -1,5 +1,6 @@
 //! Sums that are kept unrounded, so that they can be merged in any order.
 
+mod all_reduce;
 mod bytes;
 
 use samebits_core::statistic::Record;

@@ -2,6 +2,7 @@
 
 mod axes;
 mod blocks;
+mod exchange;
 mod f16c;
 mod float_environment;
 mod groups;
@@ -136,6 +137,10 @@ impl Backend for Cpu {
                 Plan::Sort(plan) => sort::run(*self, plan),
                 Plan::Gather(plan) => {
                     sort::gather(*self, plan);
+                    Ok(())
+                }
+                Plan::Exchange(plan) => {
+                    exchange::run(*self, plan);
                     Ok(())
                 }
                 Plan::Map(plan) => map::run(*self, plan),

@@ -27,9 +27,19 @@ impl Event {
         unsafe {
             let _entered = Entered::new(context)?;
             let event = Self { context, handle: result::event::create(CU_EVENT_DISABLE_TIMING)? };
-            result::event::record(event.handle, stream)?;
+            event.record_again(stream)?;
             Ok(event)
         }
+    }
+
+    /// Moves the point to the end of the work on `stream`.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must be a live stream of the event's context, which must be current.
+    pub(super) unsafe fn record_again(&self, stream: sys::CUstream) -> Result<()> {
+        // SAFETY: as the caller promises.
+        Ok(unsafe { result::event::record(self.handle, stream) }?)
     }
 
     /// Blocks until the work before this point has run.

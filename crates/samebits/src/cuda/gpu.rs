@@ -158,6 +158,10 @@ impl Backend for Gpu {
         unsafe { self.queue.run(plan, arrays) }
     }
 
+    fn queue(&self) -> Option<&Queue<'_>> {
+        Some(&self.queue)
+    }
+
     fn staging(&self, bytes: usize) -> Result<Scratch> {
         self.queue.staging(bytes)
     }

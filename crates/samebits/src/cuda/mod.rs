@@ -7,6 +7,8 @@ mod driver;
 mod event;
 mod gpu;
 mod operations;
+#[cfg(target_os = "linux")]
+pub(crate) mod peers;
 mod pool;
 mod ptx;
 mod queue;

@@ -157,12 +157,16 @@ impl<'a> Queue<'a> {
         }
     }
 
-    fn enter(&self) -> Result<Entered> {
+    pub(super) fn handles(&self) -> (sys::CUcontext, sys::CUstream) {
+        (self.handle, self.stream)
+    }
+
+    pub(super) fn enter(&self) -> Result<Entered> {
         // SAFETY: the context outlives `self`.
         unsafe { Entered::new(self.handle) }
     }
 
-    fn is_capturing(&self) -> Result<bool> {
+    pub(super) fn is_capturing(&self) -> Result<bool> {
         // SAFETY: the stream is alive.
         Ok(unsafe { result::stream::is_capturing(self.stream) }?
             != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
@@ -203,6 +207,10 @@ impl Backend for Queue<'_> {
         let _entered = self.enter()?;
         // SAFETY: as the caller promises.
         unsafe { gpu::run(self, plan) }
+    }
+
+    fn queue(&self) -> Option<&Queue<'_>> {
+        Some(self)
     }
 
     fn staging(&self, bytes: usize) -> Result<Scratch> {

@@ -2,6 +2,7 @@
 
 mod axes;
 mod blocks;
+pub(crate) mod exchange;
 #[cfg(test)]
 mod exhaustive;
 mod map;
@@ -102,6 +103,7 @@ pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
             Plan::Segments(plan) => segments::run(launcher, plan),
             Plan::Sort(plan) => sort::run(launcher, plan),
             Plan::Gather(plan) => sort::gather(launcher, plan),
+            Plan::Exchange(plan) => exchange::run(launcher, plan),
             Plan::Map(plan) => map::run(launcher, plan),
             Plan::Blocks(plan) => blocks::run(launcher, plan),
         }

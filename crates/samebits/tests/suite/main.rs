@@ -9,6 +9,8 @@ mod api;
 mod axes;
 mod blocks;
 mod cast;
+mod comm;
+mod comm_failures;
 mod cpu;
 mod cpu_groups;
 mod cpu_sort;

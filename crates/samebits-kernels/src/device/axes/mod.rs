@@ -14,7 +14,7 @@ use samebits_core::Word;
 pub use statistic::{
     Any, Bracket, F64Moments, F64Products, F64Squares, F64Sum, FineMoments, FineProducts, FineSum,
     Fp64, RoughMoments, RoughNanSum, RoughProducts, RoughSquares, RoughSum, RunningSum, Short,
-    Source, Tallied,
+    Source, Tallied, round,
 };
 pub use wrapping::{WrappingProducts, WrappingSum};
 

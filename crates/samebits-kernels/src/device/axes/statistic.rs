@@ -200,7 +200,7 @@ impl<T: Tally, S: Source, const SQUARES: bool> Tallied<T, S, SQUARES> {
 
 /// The code of `result`, and whether that is sure. Most sums are exact, and have one end to round.
 #[inline(always)]
-fn round<Out: Word>(estimator: &Estimator, result: Interval) -> (u64, bool) {
+pub fn round<Out: Word>(estimator: &Estimator, result: Interval) -> (u64, bool) {
     let code = estimator.code::<Out>(result.upper);
     (code.extend(), result.lower == result.upper || estimator.is_sure::<Out>(result))
 }

@@ -60,6 +60,17 @@ pub fn sync_block() {
     effect!("barrier.sync 0;");
 }
 
+/// Like [`sync_block`], and returns whether all threads voted true.
+#[inline(always)]
+pub fn all_in_block(vote: bool) -> bool {
+    let all: u32;
+    effect!(
+        "{{ .reg .pred p; setp.ne.u32 p, {1}, 0; barrier.red.and.pred p, 0, p; selp.u32 {0}, 1, 0, p; }}",
+        out(reg32) all, in(reg32) u32::from(vote)
+    );
+    all != 0
+}
+
 /// Waits for the warp's other threads, and sees what they wrote.
 #[inline(always)]
 pub fn sync_warp() {
@@ -207,6 +218,37 @@ pub fn post(address: u64, [a, b]: [u64; 2]) {
 #[inline(always)]
 pub fn pause() {
     effect!("nanosleep.u32 250;");
+}
+
+/// Reads a word that other GPUs or the host may be writing, or gives zero unless it is `wanted`.
+#[inline(always)]
+pub fn peek_system(wanted: bool, address: u64) -> u64 {
+    let mut word = 0;
+    effect!(
+        "{{ .reg .pred p; setp.ne.u32 p, {1}, 0; @p ld.relaxed.sys.global.u64 {0}, [{2}]; }}",
+        inout(reg64) word, in(reg32) u32::from(wanted), in(reg64) address
+    );
+    word
+}
+
+/// Writes a word that other GPUs or the host may be reading.
+#[inline(always)]
+pub fn post_system(address: u64, word: u64) {
+    effect!("st.relaxed.sys.global.u64 [{}], {};", in(reg64) address, in(reg64) word);
+}
+
+/// Acquires and releases, among all GPUs and the host.
+#[inline(always)]
+pub fn fence_system() {
+    effect!("fence.acq_rel.sys;");
+}
+
+/// The time in nanoseconds.
+#[inline(always)]
+pub fn clock() -> u64 {
+    let time;
+    effect!("mov.u64 {}, %globaltimer;", out(reg64) time);
+    time
 }
 
 /// Writes an aligned word of global memory.

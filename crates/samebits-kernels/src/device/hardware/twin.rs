@@ -1,5 +1,9 @@
 //! The hardware, as the emulator plays it. The functions are documented in `ptx.rs`.
 
+use std::sync::LazyLock;
+use std::sync::atomic::{Ordering, fence};
+use std::time::Instant;
+
 use samebits_core::{Encoding, Format, Narrower, Order, Overflow, Rule, Widener, Word};
 
 use super::Merge;
@@ -21,6 +25,10 @@ pub fn limit_registers<const REGISTERS: u32>() {}
 
 pub fn sync_block() {
     current().wait(Wait::Block);
+}
+
+pub fn all_in_block(vote: bool) -> bool {
+    current().vote(vote)
 }
 
 pub fn sync_warp() {
@@ -92,6 +100,29 @@ pub fn post(address: u64, words: [u64; 2]) {
 
 pub fn pause() {
     current().wait(Wait::Turn);
+}
+
+pub fn peek_system(wanted: bool, address: u64) -> u64 {
+    if !wanted {
+        return 0;
+    }
+    pause();
+    current().block.memory.atomic(address).load(Ordering::Relaxed)
+}
+
+pub fn post_system(address: u64, word: u64) {
+    current().block.memory.atomic(address).store(word, Ordering::Relaxed);
+}
+
+pub fn fence_system() {
+    fence(Ordering::AcqRel);
+}
+
+/// Only a long wait asks, and what it waits for is another thread of the host.
+pub fn clock() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    std::thread::yield_now();
+    START.elapsed().as_nanos() as u64
 }
 
 pub fn store<W: Word>(address: u64, value: W) {

@@ -1,0 +1,69 @@
+"""Choosing what moves the bytes of a process group's all-reduce."""
+
+import hashlib
+import math
+import os
+import secrets
+import sys
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+import samebits as sb
+from samebits.torch._backend import Backend
+
+# The most ranks in a Communicator.
+_MAX_RANKS = 16
+
+
+def _machine() -> int:
+    """Equal for processes that can meet in a Communicator."""
+    if sys.platform != "linux":
+        return secrets.randbits(63)
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    identity = f"{boot} {os.uname().nodename} {os.readlink('/proc/self/ns/net')} {os.geteuid()}"
+    return int.from_bytes(hashlib.sha256(identity.encode()).digest()[:7])
+
+
+class Transports:
+    """Those of one process group. It holds no reference to that, so that both go together."""
+
+    def __init__(self, timeout: float = 600.0, shared_memory: bool = True) -> None:
+        if not 0 < timeout < math.inf:
+            raise ValueError(f"timeout is {timeout}, and must be a positive number of seconds")
+        self._timeout, self._shared_memory = timeout, shared_memory
+        self._backend = Backend(timeout)
+        # For the CPU (None) and each GPU. Where that is None, the backend serves.
+        self._communicators: dict[int | None, sb.Communicator | None] = {}
+
+    def all_reduce(
+        self, group: dist.ProcessGroup, x: torch.Tensor | sb.Accumulator, op: str
+    ) -> None:
+        is_tensor = isinstance(x, torch.Tensor)
+        gpu = x.get_device() if isinstance(x, torch.Tensor) and x.is_cuda else None
+        if gpu not in self._communicators:
+            self._communicators[gpu] = self._join(group, gpu)
+        if communicator := self._communicators[gpu]:
+            communicator.all_reduce(x, op, out=x if is_tensor else None)
+        else:
+            self._backend.all_reduce(group, x, op)
+
+    def wait(self) -> None:
+        self._backend.check()
+        for communicator in filter(None, self._communicators.values()):
+            communicator.wait()
+
+    def _join(self, group: dist.ProcessGroup, gpu: int | None) -> "sb.Communicator | None":
+        if gpu is not None and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError("make one all-reduce on this group and GPU before capturing a graph")
+        machine = _machine() if self._shared_memory else -1
+        ranks = self._backend.gather(group, [machine, secrets.randbits(63)], gpu)
+        machines = {machine for machine, _ in ranks}
+        if len(machines) > 1 or -1 in machines or len(ranks) > _MAX_RANKS:
+            return None
+        try:
+            name, rank = f"torch-{ranks[0][1]:x}", dist.get_rank(group)
+            return sb.Communicator(name, rank, len(ranks), gpu=gpu, timeout=self._timeout)
+        except sb.PeerAccessError:
+            return None
