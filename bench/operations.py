@@ -249,8 +249,28 @@ def _segment_sum(case: Case) -> Operation:
     return Operation(lambda x: sb.segment_sum(x, offsets), _near(in_torch), {"torch": in_torch})
 
 
+def _row_function(case: Case) -> Operation:
+    """The norms have a weight, and `layer_norm` a bias."""
+    axis, shape = -1 if case.axis == "all" else int(case.axis), case.lengths[-1:]
+    count = {"rms_norm": 1, "layer_norm": 2}.get(case.op, 0)
+    vectors = [torch.randn(shape, device=case.device).to(getattr(torch, case.dtype))] * count
+    ours, peer = getattr(sb, case.op), getattr(torch.nn.functional if count else torch, case.op)
+
+    def theirs(x: Tensor, vectors: list[Tensor] = vectors) -> Tensor:
+        return peer(x, shape, *vectors, eps=1e-5) if count else peer(x, axis)
+
+    def is_right(x: Tensor, result: Tensor) -> bool:
+        real, eps = theirs(x.double(), [v.double() for v in vectors]), torch.finfo(x.dtype).eps
+        return torch.allclose(result.double(), real, 64 * eps, 64 * eps, equal_nan=True)
+
+    call = (lambda x: ours(x, *vectors, eps=1e-5)) if count else (lambda x: ours(x, axis))
+    return Operation(call, is_right, {"torch": theirs})
+
+
 @functools.lru_cache(maxsize=2)
 def of(case: Case) -> Operation:
+    if case.op in ("softmax", "log_softmax", "logsumexp", "rms_norm", "layer_norm"):
+        return _row_function(case)
     if case.op == "cumsum":
         return _cumsum(0 if case.axis == "all" else int(case.axis))
     if case.groups:

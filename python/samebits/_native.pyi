@@ -43,7 +43,10 @@ __all__ = [
     "has_negative_zero",
     "index_add",
     "is_negative_zero",
+    "layer_norm",
     "limit_ptx_target",
+    "log_softmax",
+    "logsumexp",
     "max",
     "maximum",
     "mean",
@@ -58,6 +61,7 @@ __all__ = [
     "relu",
     "relu6",
     "remove_negative_zero",
+    "rms_norm",
     "scatter_add",
     "segment_max",
     "segment_min",
@@ -65,6 +69,7 @@ __all__ = [
     "set_num_threads",
     "set_simd",
     "simd_levels",
+    "softmax",
     "sort",
     "sort_by_key",
     "std",
@@ -285,6 +290,39 @@ def index_add(
 ) -> _Array: ...
 def scatter_add(
     x: _Array, index: _Array, source: _Array, axis: SupportsIndex = 0, *, out: _Array | None = None
+) -> _Array: ...
+def softmax(
+    x: _Array, axis: SupportsIndex = -1, *, dtype: _DType | None = None, out: _Array | None = None
+) -> _Array: ...
+def log_softmax(
+    x: _Array, axis: SupportsIndex = -1, *, dtype: _DType | None = None, out: _Array | None = None
+) -> _Array: ...
+def logsumexp(
+    x: _Array,
+    axis: SupportsIndex = -1,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def rms_norm(
+    x: _Array,
+    weight: _Array | None = None,
+    *,
+    eps: _Number,
+    residual: _Array | None = None,
+    round_before_weight: bool = False,
+    dtype: _DType | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def layer_norm(
+    x: _Array,
+    weight: _Array | None = None,
+    bias: _Array | None = None,
+    *,
+    eps: _Number,
+    dtype: _DType | None = None,
+    out: _Array | None = None,
 ) -> _Array: ...
 def sort(
     x: _Array, axis: SupportsIndex = -1, descending: bool = False, *, out: _Array | None = None

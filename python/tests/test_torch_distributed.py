@@ -98,7 +98,7 @@ def use_then_kill(name, rank, size, folder, device):
         with pytest.warns(UserWarning, match="not in the group"):
             sbd.all_reduce(torch.ones(1), group=pair)
     else:
-        with mock.patch.object(transports, "_machine", lambda: rank):
+        with mock.patch.object(transports, "_machine", return_value=rank):
             check_results(device, pair)
         assert not uses_shared_memory(pair)
         sbd.configure(pair)

@@ -125,6 +125,9 @@ fn no_kernel_flushes_approximates_fuses_or_uses_the_stack() {
             let is_tally = ["rough_", "fine_", "float_", "wide_", "one_shot_", "two_shots_"]
                 .iter()
                 .any(|kind| name.starts_with(kind));
+            // The row functions' recipes name each of theirs.
+            let is_recipe = name.starts_with("held_") || name.starts_with("streamed_");
+            let (may_fuse, is_tally) = (may_fuse || is_recipe, is_tally || is_recipe);
             let opcodes = opcodes(&text);
             assert!(opcodes.contains(&"ret"), "{name} on {target} was not understood");
             for opcode in opcodes {

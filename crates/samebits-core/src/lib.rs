@@ -23,6 +23,7 @@ mod order;
 mod pick;
 mod ranking;
 mod round;
+pub mod rows;
 pub mod scalar;
 mod search;
 mod sort_key;

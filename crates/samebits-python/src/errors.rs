@@ -24,6 +24,7 @@ pub fn exception(error: Error) -> PyErr {
         | Error::IndexType { .. }
         | Error::PlacesType { .. }
         | Error::InputType { .. }
+        | Error::ArgumentType { .. }
         | Error::DequantizedType { .. }
         | Error::QuantizedType { .. }
         | Error::MixedTypes { .. } => PyTypeError::new_err(message),

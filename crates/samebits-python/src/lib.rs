@@ -15,6 +15,7 @@ mod frameworks;
 mod groups;
 mod lease;
 mod reduce;
+mod rows;
 mod settings;
 mod sort;
 mod typed_view;
@@ -46,6 +47,8 @@ mod _native {
         argmax, argmin, has_negative_zero, max, mean, min, nanmax, nanmean, nanmin, nansum, norm,
         std, sum, sum_of_squares, var, vecdot,
     };
+    #[pymodule_export]
+    use crate::rows::{layer_norm, log_softmax, logsumexp, rms_norm, softmax};
     #[pymodule_export]
     use crate::settings::{
         get_num_threads, get_simd, gpu_count, limit_ptx_target, set_num_threads, set_simd,

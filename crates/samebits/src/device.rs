@@ -10,6 +10,7 @@ use crate::exchange::ExchangePlan;
 use crate::gpu::Scratch;
 use crate::quantize::BlocksPlan;
 use crate::reduce::{self, AxesPlan, Request, WholePlan};
+use crate::rows::{self, Function, NormOptions, RowsPlan};
 use crate::scan::{self, ScanOptions, ScanPlan};
 use crate::segments::{self, SegmentsPlan};
 use crate::sort::{self, GatherPlan, SortPlan};
@@ -30,6 +31,7 @@ pub enum Plan {
     Gather(GatherPlan),
     Map(MapPlan),
     Blocks(BlocksPlan),
+    Rows(RowsPlan),
     Exchange(ExchangePlan),
 }
 
@@ -195,6 +197,65 @@ pub trait Device: Backend {
         unsafe {
             sort::sort_by_key(self, [keys, values], options, [out_keys.view(), out_values.view()])
         }
+    }
+
+    /// Writes e^x over the sum of those along `axis`, for floats of any types. `out` may overlap `x`.
+    ///
+    /// This and the other row functions follow one recipe on every device, within 4 ulp of the real
+    /// result. A row with a NaN, with +infinity or of only -infinity gives all NaN.
+    fn softmax(&self, x: &View, axis: isize, out: &mut ViewMut) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { rows::softmax(self, Function::Softmax, x, axis, out.view()) }
+    }
+
+    /// Writes the logarithm of [`Device::softmax`].
+    fn log_softmax(&self, x: &View, axis: isize, out: &mut ViewMut) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { rows::softmax(self, Function::LogSoftmax, x, axis, out.view()) }
+    }
+
+    /// Writes the logarithm of the sum of e^x along `axis`. `out` lacks that axis, or has it with a
+    /// length of 1. An empty row gives -infinity.
+    fn logsumexp(&self, x: &View, axis: isize, out: &mut ViewMut) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { rows::softmax(self, Function::LogSumExp, x, axis, out.view()) }
+    }
+
+    /// Writes x / sqrt(mean(x^2) + eps) × weight along the last axis. A row that is not finite gives
+    /// all NaN.
+    fn rms_norm(&self, x: &View, options: &NormOptions, out: &mut ViewMut) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { rows::norm(self, Function::RmsNorm, x, None, options, out.view()) }
+    }
+
+    /// Writes `x` + `residual` to `sum`, and the [`Device::rms_norm`] of that to `out`. The first three
+    /// have one shape, and one type of 16 bits or more. The outputs may overlap the inputs.
+    fn add_rms_norm(
+        &self,
+        x: &View,
+        residual: &View,
+        options: &NormOptions,
+        out: &mut ViewMut,
+        sum: &mut ViewMut,
+    ) -> Result<()> {
+        // SAFETY: the outputs are `ViewMut`s.
+        unsafe {
+            rows::norm(
+                self,
+                Function::RmsNorm,
+                x,
+                Some([residual, sum.view()]),
+                options,
+                out.view(),
+            )
+        }
+    }
+
+    /// Writes (x - mean) / sqrt(variance + eps) × weight + bias along the last axis. A row that is not
+    /// finite gives all NaN.
+    fn layer_norm(&self, x: &View, options: &NormOptions, out: &mut ViewMut) -> Result<()> {
+        // SAFETY: the output is a `ViewMut`.
+        unsafe { rows::norm(self, Function::LayerNorm, x, None, options, out.view()) }
     }
 
     /// Writes whether any element of `x` is -0 to the one `bool` of `out`.

@@ -18,6 +18,8 @@ pub enum Error {
     IndexType { len: usize, output: DType },
     #[error("{operation} takes floats, not {input}")]
     InputType { operation: &'static str, input: DType },
+    #[error("{argument} has dtype {dtype}, but needs {needed}")]
+    ArgumentType { argument: &'static str, dtype: DType, needed: &'static str },
     #[error("dequantize cannot give {dtype}: it needs a float type that has NaN")]
     DequantizedType { dtype: DType },
     #[error("{} has dtype {} and {} has dtype {}: cast one of them", arguments[0], dtypes[0], arguments[1], dtypes[1])]

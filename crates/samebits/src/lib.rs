@@ -37,6 +37,7 @@ mod layout;
 pub mod ndarray;
 mod quantize;
 mod reduce;
+mod rows;
 mod scan;
 mod segments;
 mod slices;
@@ -57,6 +58,7 @@ pub use half;
 pub use layout::Layout;
 pub use quantize::{Quantized, Scaling, quantized_shapes};
 pub use reduce::{Determinism, ReduceOptions, Reduction};
+pub use rows::NormOptions;
 pub use samebits_core::{
     BlockFormat, DType, Element, Encoding, Format, Overflow, ScaleRounding, minifloat, scalar,
 };

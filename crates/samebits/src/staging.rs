@@ -3,7 +3,7 @@
 use crate::device::{self, Backend, Plan};
 use crate::elementwise::MapPlan;
 use crate::gpu::Scratch;
-use crate::{DType, Layout, Place, Result, View};
+use crate::{DType, Elementwise, Layout, Overflow, Place, Result, View};
 
 /// An array, or a row-major one in its stead.
 pub(crate) struct Staged<'a> {
@@ -62,9 +62,23 @@ impl<'a> Staged<'a> {
     ///
     /// No copy of the view may outlive this.
     pub unsafe fn copy(backend: &(impl Backend + ?Sized), input: &View) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        unsafe { Self::widened(backend, input, input.dtype()) }
+    }
+
+    /// A copy of `input` as `dtype`: its own, or a float type that holds its values.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Staged::copy`].
+    pub unsafe fn widened(
+        backend: &(impl Backend + ?Sized),
+        input: &View,
+        dtype: DType,
+    ) -> Result<Self> {
         // SAFETY: the plan is made from these views, and writes all of the new one.
         unsafe {
-            let copy = Self::temporary(backend, input.dtype(), input.layout().shape())?;
+            let copy = Self::temporary(backend, dtype, input.layout().shape())?;
             copy_between(backend, input, &copy.view, false)?;
             Ok(copy)
         }
@@ -157,6 +171,23 @@ impl<'a> Staged<'a> {
         Ok(Self { target: Some(out), may_lack_nan, ..temporary })
     }
 
+    /// A new array of `dtype`, which [`Staged::finish`] casts to `out`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Staged::output`].
+    pub unsafe fn to_be_cast(
+        backend: &(impl Backend + ?Sized),
+        out: &'a View<'a>,
+        dtype: DType,
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        Ok(Self {
+            target: Some(out),
+            ..unsafe { Self::temporary(backend, dtype, out.layout().shape()) }?
+        })
+    }
+
     /// The same input or output, without gaps and in row-major order.
     ///
     /// # Safety
@@ -211,7 +242,11 @@ unsafe fn copy_between(
     target: &View,
     checks: bool,
 ) -> Result<()> {
-    let plan = Plan::Map(MapPlan::between(source, target, checks)?);
+    let plan = Plan::Map(if source.dtype() == target.dtype() {
+        MapPlan::between(source, target, checks)?
+    } else {
+        MapPlan::new(&Elementwise::Cast(Overflow::NonFinite), &source.clone().into(), target)?
+    });
     // SAFETY: the plan is made from these views.
     unsafe { device::run(backend, &plan, &[("x", source)], &[("out", target)]) }
 }

@@ -155,6 +155,15 @@ impl<'a> View<'a> {
         self.clone()
     }
 
+    /// The same array with a new `axis` of length 1.
+    pub(crate) fn with_axis_at(&self, axis: usize) -> Result<Self> {
+        let (mut shape, mut strides) =
+            (PerAxis::from_slice(self.layout.shape()), PerAxis::from_slice(self.layout.strides()));
+        shape.insert(axis, 1);
+        strides.insert(axis, 0);
+        Ok(Self { layout: Layout::new(&shape, &strides)?, ..*self })
+    }
+
     /// The array backward along `axis`. It must have elements.
     pub(crate) fn flipped(&self, axis: usize) -> Self {
         let (len, stride) = (self.layout.shape()[axis], self.layout.strides()[axis]);

@@ -62,7 +62,7 @@ impl<U: FloatUnit> Lanes for U {
 
 /// The rounded sum, and exactly what it lacks.
 #[inline(always)]
-pub(super) fn two_sum<V: Copy + Add<Output = V> + Sub<Output = V>>(a: V, b: V) -> (V, V) {
+pub(crate) fn two_sum<V: Copy + Add<Output = V> + Sub<Output = V>>(a: V, b: V) -> (V, V) {
     let sum = a + b;
     let b_taken = sum - a;
     (sum, (a - (sum - b_taken)) + (b - b_taken))

@@ -19,6 +19,7 @@ pub use estimator::Estimator;
 pub use fixed::{Fixed, Limbs, Span};
 pub use formula::{Formula, Terms, UNREPRESENTABLE};
 pub use interval::Interval;
+pub(crate) use lanes::two_sum;
 pub use lanes::{FloatUnit, Lanes};
 pub use record::Record;
 pub use running::Running;

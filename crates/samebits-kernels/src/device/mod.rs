@@ -16,6 +16,7 @@ mod probes;
 pub(crate) mod records;
 pub(crate) mod redo;
 pub mod reduce;
+pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod segments;
 pub(crate) mod sort;

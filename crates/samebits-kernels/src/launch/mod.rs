@@ -7,6 +7,7 @@ pub mod map;
 pub mod records;
 pub mod redo;
 pub mod reduce;
+pub mod rows;
 pub mod scan;
 pub mod segments;
 pub mod sort;

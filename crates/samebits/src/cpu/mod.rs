@@ -13,6 +13,7 @@ mod pieces;
 mod pool;
 mod records;
 mod reduce;
+mod rows;
 mod simd;
 mod sort;
 mod transform;
@@ -20,8 +21,10 @@ mod transform;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub(crate) use float_environment::with_default as in_default_mode;
 pub(crate) use pages::zeros;
 pub use pages::{prefer_huge_pages, with_room};
+pub(crate) use rows::Host;
 pub use simd::Simd;
 
 use crate::device::{Arrays, Backend, Plan};
@@ -143,6 +146,7 @@ impl Backend for Cpu {
                     exchange::run(*self, plan);
                     Ok(())
                 }
+                Plan::Rows(plan) => rows::run(*self, plan),
                 Plan::Map(plan) => map::run(*self, plan),
                 Plan::Blocks(plan) => {
                     blocks::run(*self, plan);

@@ -9,6 +9,7 @@ mod map;
 mod records;
 mod redo;
 mod reduce;
+mod rows;
 mod scan;
 mod segments;
 mod sort;
@@ -104,6 +105,7 @@ pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
             Plan::Sort(plan) => sort::run(launcher, plan),
             Plan::Gather(plan) => sort::gather(launcher, plan),
             Plan::Exchange(plan) => exchange::run(launcher, plan),
+            Plan::Rows(plan) => rows::run(launcher, plan),
             Plan::Map(plan) => map::run(launcher, plan),
             Plan::Blocks(plan) => blocks::run(launcher, plan),
         }

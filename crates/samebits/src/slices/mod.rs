@@ -2,10 +2,12 @@
 
 mod groups;
 mod reductions;
+mod rows;
 mod sorts;
 
 pub use groups::*;
 pub use reductions::*;
+pub use rows::*;
 pub use sorts::*;
 
 use crate::quantize::quantized_lens;

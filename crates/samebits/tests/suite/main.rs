@@ -20,6 +20,7 @@ mod golden;
 mod layouts;
 mod minifloat;
 mod reduce;
+mod rows;
 mod scan;
 mod segments;
 mod sort;

@@ -325,6 +325,12 @@ pub fn opaque(value: u32) -> u32 {
     compute!("mov.u32 {}, {};", reg32 u32, reg32 value)
 }
 
+/// Keeps the compiler from computing both sides of the branch that this is in.
+#[inline(always)]
+pub fn keep_branch() {
+    effect!("// branch");
+}
+
 /// Starts to bring the global memory at `address` into the cache.
 #[inline(always)]
 pub fn prefetch(address: u64) {
@@ -429,6 +435,18 @@ pub fn enclose(lower: f64, upper: f64) -> [f32; 2] {
 #[inline(always)]
 pub fn sqrt(a: f64) -> f64 {
     compute!("sqrt.rn.f64 {}, {};", reg64 f64, reg64 a)
+}
+
+/// Likewise of an `f32`.
+#[inline(always)]
+pub fn sqrt_f32(a: f32) -> f32 {
+    compute!("sqrt.rn.f32 {}, {};", reg32 f32, reg32 a)
+}
+
+/// The `bf16` codes nearest to two values, from sm_80 on. NaN gives the one NaN.
+#[inline(always)]
+pub fn narrow_bf16x2(low: f32, high: f32) -> u32 {
+    compute!("cvt.rn.bf16x2.f32 {}, {}, {};", reg32 u32, reg32 high, reg32 low)
 }
 
 /// `value` without its fraction. The result is unspecified if that is not an `i64`.

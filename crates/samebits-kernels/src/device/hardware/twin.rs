@@ -148,6 +148,8 @@ pub fn opaque(value: u32) -> u32 {
     value
 }
 
+pub fn keep_branch() {}
+
 pub fn prefetch(address: u64) {
     load::<u8>(address);
 }
@@ -224,6 +226,16 @@ pub fn enclose(lower: f64, upper: f64) -> [f32; 2] {
 
 pub fn sqrt(a: f64) -> f64 {
     a.sqrt()
+}
+
+pub fn sqrt_f32(a: f32) -> f32 {
+    a.sqrt()
+}
+
+pub fn narrow_bf16x2(low: f32, high: f32) -> u32 {
+    assert!(is_ampere(), "sm_75 has no such instruction");
+    let narrower = Narrower::new(Format::BF16, Overflow::NonFinite);
+    narrower.narrow(low) | narrower.narrow(high) << 16
 }
 
 pub fn truncate(value: f32) -> i64 {
