@@ -18,7 +18,7 @@ def test_a_lazily_negated_view_is_negated():
 def test_a_gradient_is_never_dropped_silently():
     weight = torch.nn.Parameter(torch.ones(3))
     with pytest.raises(ValueError, match="x needs a gradient"):
-        sb.sum(weight)
+        sb.sum(weight, out=torch.zeros(()))
     with torch.no_grad():
         assert sb.sum(weight, dtype=torch.float64).dtype == torch.float64
     with torch.autograd.forward_ad.dual_level():

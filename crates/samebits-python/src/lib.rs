@@ -9,6 +9,7 @@ mod dtypes;
 mod elementwise;
 mod errors;
 mod frameworks;
+mod gradients;
 mod groups;
 mod lease;
 mod reduce;
@@ -49,4 +50,9 @@ mod _native {
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::gradients::keep_in(module)
+    }
 }

@@ -13,6 +13,7 @@ use super::{Framework, dlpack, once_imported};
 use crate::array::{Array, Memory};
 use crate::dtypes;
 use crate::errors::{OrRaise, type_error_from, type_name};
+use crate::gradients::NeedsGradient;
 
 struct Exchange(Option<ExchangeApi>);
 
@@ -93,9 +94,11 @@ impl Torch {
         // Asking for the tangent is slow, and there is none outside a dual level.
         let forward_ad = self.forward_ad.bind(py);
         let forward = forward_ad.getattr(intern!(py, "_current_level"))?.extract::<i64>()? >= 0
+            && forward_ad.call_method0("_is_fwd_grad_enabled")?.is_truthy()?
             && !forward_ad.call_method1("unpack_dual", (tensor,))?.getattr("tangent")?.is_none();
         if backward || forward {
-            return Err(PyValueError::new_err(format!(
+            let refusal = if forward { PyValueError::new_err } else { NeedsGradient::new_err };
+            return Err(refusal(format!(
                 "{argument} needs a gradient, which this call cannot give: pass {argument}.detach()"
             )));
         }
