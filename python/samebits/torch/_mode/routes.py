@@ -1,0 +1,88 @@
+"""What the mode does with each of PyTorch's operators. It is worked out at the first call."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from samebits.torch._mode import (
+    allowed,
+    arithmetic,
+    composites,
+    forms,
+    indexing,
+    losses,
+    picks,
+    reductions,
+)
+from samebits.torch._mode.operands import Args, Kwargs
+
+_Function = Callable[..., Any]
+_KERNEL_KEYS = (
+    "CPU",
+    "CUDA",
+    "CompositeExplicitAutograd",
+    "CompositeExplicitAutogradNonFunctional",
+)
+
+# By the name of the operator that returns a new tensor. Its other forms follow from that.
+REPLACEMENTS: dict[str, _Function] = {
+    **arithmetic.REPLACEMENTS,
+    **indexing.REPLACEMENTS,
+    **losses.REPLACEMENTS,
+    **picks.REPLACEMENTS,
+    **reductions.REPLACEMENTS,
+    # For its `out=` form.
+    "logsumexp": composites.logsumexp,
+}
+
+
+@dataclass(slots=True)
+class Route:
+    operator: Any
+    name: str
+    stock: _Function
+    # Its bits are always equal.
+    moves: bool = False
+    # Runs the operators that it is made of. It arrives whole where autograd is off.
+    parts: _Function | None = None
+    # Whether PyTorch's kernel gives equal bits for these arguments.
+    keeps: Callable[[list[torch.Tensor], Args, Kwargs], bool] | None = None
+    replacement: _Function | None = None
+    # Autocast may have changed its types, and does that differently on each device.
+    autocasts: bool = False
+
+
+# By identity, since hashing an operator runs Python code.
+_ROUTES: dict[int, Route] = {}
+
+
+def route_of(operator: Any) -> Route:
+    return _ROUTES.get(id(operator)) or _ROUTES.setdefault(id(operator), _find(operator))
+
+
+def _has_kernel(operator: Any, *keys: str) -> bool:
+    name = operator.name()
+    return torch._C._dispatch_has_kernel(name) and any(
+        torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for key in keys
+    )
+
+
+def _find(operator: Any) -> Route:
+    if not isinstance(operator, torch._ops.OpOverload):
+        return Route(operator, f"higher_order.{operator.name()}", operator)
+    route = Route(operator, str(operator.overloadpacket), operator._op)
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    if _has_kernel(operator, composite.name) and not _has_kernel(operator, *_KERNEL_KEYS):
+        route.parts = functools.partial(operator._op_dk, composite)
+    elif allowed.only_moves(operator):
+        route.moves = True
+    elif operator.namespace == "aten":
+        name, overload = forms.functional(operator)
+        route.keeps = allowed.CONDITIONS.get(name)
+        if replacement := REPLACEMENTS.get(f"{name}.{overload}") or REPLACEMENTS.get(name):
+            route.replacement = forms.adapted(replacement, operator)
+        route.autocasts = name == "reciprocal" or bool(replacement and "copy" not in name)
+    return route
