@@ -372,7 +372,7 @@ def test_the_lists_name_real_operators():
 
 def test_other_threads_and_later_code_are_left_alone():
     def calls():
-        return F.layer_norm(x, [3]).grad_fn.name(), x.sum().item()
+        return type(F.layer_norm(x, [3]).grad_fn).__name__, x.sum().item()
 
     x = torch.tensor([2.0**60, 1, -(2.0**60)], requires_grad=True)
     stock = calls()
@@ -411,6 +411,21 @@ def test_higher_derivatives_tangents_and_transforms():
     with pytest.warns(sbt.NotCoveredWarning, match="native_layer_norm"), sbt.mode():
         found = derivatives()
     torch.testing.assert_close(found, derivatives())
+
+
+def test_the_parts_of_an_operator_keep_lazy_values_versions_and_autocast():
+    def observe():
+        x = random((4, 4), torch.float32)
+        with torch.inference_mode():
+            x.multiply_(2)
+            x.reshape(-1).zero_()
+            spectrum = torch.fft.hfftn(random((3, 4)))
+            with torch.autocast("cpu"):
+                return spectrum, x._version, torch.einsum("ij,jk", x, x), F.linear(x, x)
+
+    with pytest.warns(sbt.NotCoveredWarning, match="aten.bmm, aten.mm, autocast"), sbt.mode():
+        found = observe()
+    torch.testing.assert_close(found, observe())
 
 
 def test_a_compiled_function_does_not_escape():

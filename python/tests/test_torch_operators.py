@@ -216,7 +216,11 @@ def test_one_compiled_graph_has_the_same_bits(device, options):
 
 @pytest.mark.parametrize(
     ("device", "options"),
-    [("cpu", {}), pytest.param("cuda", {"mode": "reduce-overhead"}, marks=pytest.mark.gpu)],
+    # Finding the CPU's instruction sets would take inductor most of a minute.
+    [
+        ("cpu", {"options": {"cpp.vec_isa_ok": False}}),
+        pytest.param("cuda", {"mode": "reduce-overhead"}, marks=pytest.mark.gpu),
+    ],
 )
 def test_inductor_keeps_the_bits(device, options):
     def model(x, weight):

@@ -19,6 +19,8 @@ const CONVENTION: c_int = ffi::METH_FASTCALL | ffi::METH_KEYWORDS;
 /// Replaces the functions of `module` by ones that also serve tensors that need a gradient.
 pub fn keep_in(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
+    // Not exported, but pickling the error looks for it here.
+    module.setattr("NeedsGradient", py.get_type::<NeedsGradient>())?;
     for (name, plain) in module.dict().copy()? {
         // SAFETY: it is asked only of built-in functions.
         let flags = || unsafe { ffi::PyCFunction_GetFlags(plain.as_ptr()) };

@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 Function = Callable[..., Any]
 Arguments = dict[str, Any]
 
-_LIBRARY: Any = torch.library.Library("samebits", "DEF")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("samebits", "DEF")
 _INTEGER_TENSORS = ("index", "offsets")
 
 
@@ -186,7 +186,9 @@ class _Gradient:
         results = []
         for values, plan, needed in zip(found, planned, needs, strict=True):
             if needed:
-                is_shared = any(torch._C._is_alias_of(values, other) for other in taken)
+                is_shared = any(
+                    values.untyped_storage() is other.untyped_storage() for other in taken
+                )
                 plan = plan.copy_(values) if is_shared else _laid_out(values, plan)
                 taken.append(plan)
             results.append(plan)
@@ -197,7 +199,7 @@ class _Gradient:
         from samebits.torch._mode import mode
 
         create_graph, wanted = torch.is_grad_enabled(), ctx.needs_input_grad[:-1]
-        with torch.enable_grad(), mode():  # type: ignore[no-untyped-call]
+        with torch.enable_grad(), mode():
             # Views keep apart the arguments that were computed from one another.
             args = [a.view_as(a) if w else a for a, w in zip(_kept(ctx), wanted, strict=True)]
             pairs = [

@@ -38,7 +38,7 @@ def working_type(*dtypes: torch.dtype) -> torch.dtype:
 
 def converted(x: Tensor, dtype: torch.dtype) -> Tensor:
     """`x` in the float type `dtype`. PyTorch's own cast rounds twice from float64."""
-    return x if x.dtype == dtype else sb.cast(x, dtype)  # type: ignore[no-any-return]
+    return x if x.dtype == dtype else sb.cast(x, dtype)
 
 
 @functools.lru_cache(maxsize=1024)

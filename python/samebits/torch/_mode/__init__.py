@@ -75,12 +75,19 @@ class mode(TorchDispatchMode):
         return route.stock(*args, **kwargs)
 
     def _run_parts(self, route: Route, args: Args, kwargs: Kwargs) -> Any:
-        # `with self` would also set flags that all threads share.
-        torch._C._push_on_torch_dispatch_stack(self)
-        try:
-            return route.parts and route.parts(*args, **kwargs)
-        finally:
-            torch._C._pop_torch_dispatch_stack(None)
+        if route.autocasts and _caller_uses_autocast():
+            self.note("autocast", args, kwargs)
+        included = torch._C._dispatch_tls_local_include_set()
+        hidden = torch._C._dispatch_tls_local_exclude_set()
+        with torch._C._RestorePythonTLSSnapshot():  # type: ignore[attr-defined]
+            needed = route.keys_of_parts - torch._C._dispatch_tls_local_exclude_set()
+            with torch._C._ForceDispatchKeyGuard(included, hidden - needed):
+                # `with self` would also set flags that all threads share.
+                torch._C._push_on_torch_dispatch_stack(self)
+                try:
+                    return route.parts and route.parts(*args, **kwargs)
+                finally:
+                    torch._C._pop_torch_dispatch_stack(None)
 
     def _run_covered(self, route: Route, args: Args, kwargs: Kwargs) -> Any:
         if route.autocasts and _caller_uses_autocast():

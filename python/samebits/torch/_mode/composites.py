@@ -24,7 +24,7 @@ _Modes = Callable[[], Sequence[Any]]
 # PyTorch passes through this key, before autocast and autograd, only while a mode or a tensor
 # subclass is in use. So other code pays nothing for kernels that stay registered.
 _KEY = "PythonTLSSnapshot"
-_LIBRARY = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("aten", "IMPL")
 _LOCK = threading.Lock()
 _intercepted: set[str] = set()
 
@@ -138,5 +138,5 @@ def intercept(find_modes: _Modes) -> None:
         for name in REPLACEMENTS.keys() - _intercepted:
             stock = torch.library.get_kernel(f"aten::{name}", _KEY)
             kernel = functools.partial(_kernel, find_modes, name, stock)
-            _LIBRARY.impl(name, kernel, _KEY, with_keyset=True)  # type: ignore[no-untyped-call]
+            _LIBRARY.impl(name, kernel, _KEY, with_keyset=True)
             _intercepted.add(name)

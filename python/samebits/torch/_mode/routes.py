@@ -26,6 +26,10 @@ _KERNEL_KEYS = (
     "CompositeExplicitAutograd",
     "CompositeExplicitAutogradNonFunctional",
 )
+_AUTOCAST = ["AutocastCPU", "AutocastCUDA"]
+# An operator with its own kernel in one of these layers has passed it, for its parts too.
+_LAYERS = [*_AUTOCAST, "ADInplaceOrView"]
+_ALWAYS_NEEDED = ["Conjugate", "Negative", "ZeroTensor", "PythonTLSSnapshot"]
 
 # By the name of the operator that returns a new tensor. Its other forms follow from that.
 REPLACEMENTS: dict[str, _Function] = {
@@ -48,6 +52,8 @@ class Route:
     moves: bool = False
     # Runs the operators that it is made of. It arrives whole where autograd is off.
     parts: _Function | None = None
+    # The layers of PyTorch that its parts still need, and that are switched off inside a mode.
+    keys_of_parts: Any = None
     # Whether PyTorch's kernel gives equal bits for these arguments.
     keeps: Callable[[list[torch.Tensor], Args, Kwargs], bool] | None = None
     replacement: _Function | None = None
@@ -77,6 +83,10 @@ def _find(operator: Any) -> Route:
     composite = torch._C.DispatchKey.CompositeImplicitAutograd
     if _has_kernel(operator, composite.name) and not _has_kernel(operator, *_KERNEL_KEYS):
         route.parts = functools.partial(operator._op_dk, composite)
+        keys = [key for key in _LAYERS if not _has_kernel(operator, key)] + _ALWAYS_NEEDED
+        sets = [torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)) for key in keys]
+        route.keys_of_parts = functools.reduce(torch._C.DispatchKeySet.__or__, sets)
+        route.autocasts = _has_kernel(operator, *_AUTOCAST)
     elif allowed.only_moves(operator):
         route.moves = True
     elif operator.namespace == "aten":
