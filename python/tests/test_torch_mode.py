@@ -429,11 +429,33 @@ def test_the_parts_of_an_operator_keep_lazy_values_versions_and_autocast():
 
 
 def test_a_compiled_function_does_not_escape():
-    compiled = torch.compile(lambda x: x.sum() + 1, backend="aot_eager")
+    def opaque(graph, inputs):
+        return torch.utils._python_dispatch._disable_current_modes()(graph.forward)
+
+    compiled = torch.compile(lambda x: x.sum() + 1, backend=opaque)
     x = torch.tensor([2.0**60, 1, -(2.0**60)])
     assert compiled(x) == 1
     with sbt.mode(strict=True):
         assert compiled(x) == 2
+
+
+def trained(device, foreach, context):
+    weights = [random(SHAPE, torch.float32, seed).to(device).requires_grad_() for seed in (1, 2)]
+    optimizer = torch.optim.SGD(weights, 0.1, momentum=0.9, weight_decay=0.01, foreach=foreach)
+    with context:
+        for _ in range(3):
+            optimizer.zero_grad()
+            F.cross_entropy(block(*weights), index(weights[0], 37, 6)).backward()
+            torch.nn.utils.clip_grad_norm_(weights, 0.1, foreach=foreach)
+            optimizer.step()
+    return weights
+
+
+@on_each_device
+def test_training_gives_the_cpus_weights(device):
+    found = trained(device, True, sbt.mode(strict=True))
+    assert_same_bits(found, trained("cpu", False, sbt.mode(strict=True)))
+    torch.testing.assert_close(found, trained(device, True, contextlib.nullcontext()))
 
 
 def test_a_wrapper_subclass_is_covered_within():

@@ -390,6 +390,12 @@ def test_a_tangent_is_never_dropped():
         torch.func.grad(sb.sum)(torch.ones(3))
 
 
+def test_a_call_below_autograd():
+    x = torch.ones(3, requires_grad=True)
+    with torch._C._AutoDispatchBelowAutograd():
+        assert sb.sum(x) == 3
+
+
 def test_the_plain_functions_pickle_and_import_no_pytorch():
     assert pickle.loads(pickle.dumps(sb.sum)) is sb.sum
     program = "import sys, samebits; samebits.sum([1.0]); sys.exit('torch' in sys.modules)"

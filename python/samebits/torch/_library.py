@@ -4,6 +4,7 @@ The gradient is an operator of its own, since a compiler would otherwise fuse it
 their rounding.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from torch.autograd import forward_ad
 Function = Callable[..., Any]
 Arguments = dict[str, Any]
 
-_LIBRARY = torch.library.Library("samebits", "DEF")
+_LIBRARY = torch.library.Library("samebits", "FRAGMENT")
 _INTEGER_TENSORS = ("index", "offsets")
 
 
@@ -53,6 +54,18 @@ def define(
         _Gradient(operator, parameters, gradient)
 
 
+def below_autograd(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls `function` on tensors that ask for gradients, when autograd has seen to those."""
+    backward, forward = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+    torch._C._set_grad_enabled(False)
+    torch._C._set_fwd_grad_enabled(False)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        torch._C._set_grad_enabled(backward)
+        torch._C._set_fwd_grad_enabled(forward)
+
+
 def _parameters_of(function: Function) -> list[str]:
     return list(inspect.signature(function).parameters)
 
@@ -60,7 +73,7 @@ def _parameters_of(function: Function) -> list[str]:
 def _register(name: str, parameters: str, results: int, kernel: Function, fake: Function) -> Any:
     schema = f"{name}({parameters}) -> ({', '.join(['Tensor'] * results)})"
     _LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag])
-    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, functools.partial(below_autograd, kernel), "CompositeExplicitAutograd")
     torch.library.register_fake(f"samebits::{name}", fake, lib=_LIBRARY)
     return getattr(torch.ops.samebits, name).default
 
@@ -81,12 +94,8 @@ def _record(operator: Any, keep: Function, backward: Function) -> None:
     node: Any = type(f"samebits_{operator._opname}_", (torch.autograd.Function,), members)
 
     def kernel(keys: Any, *args: Any) -> Any:
-        if forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled():
-            if any(map(_has_tangent, args)):
-                raise ValueError(f"{operator} has no forward-mode gradient: detach its inputs")
-            # Below autograd, nothing may ask for a tangent.
-            with forward_ad._set_fwd_grad_enabled(False):
-                return kernel(keys, *args)
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, args)):
+            raise ValueError(f"{operator} has no forward-mode gradient: detach its inputs")
         if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)):
             return run(keys, args)
         if torch._C._are_functorch_transforms_active():

@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import (
     is_traceable_wrapper_subclass_type,
 )
 
+from samebits.torch._library import below_autograd
 from samebits.torch._mode import composites
 from samebits.torch._mode.operands import Args, Kwargs, is_dense, is_plain, tensors_in
 from samebits.torch._mode.routes import Route, route_of
@@ -98,7 +99,7 @@ class mode(TorchDispatchMode):
             return route.stock(*args, **kwargs)
         if route.replacement and all(map(is_plain, tensors)):
             try:
-                return _without_gradients(route.replacement, args, kwargs)
+                return below_autograd(route.replacement, *args, **kwargs)
             except (TypeError, ValueError, IndexError, RuntimeError) as error:
                 is_bad_index = isinstance(error, IndexError) and not isinstance(error, AxisError)
                 # PyTorch would answer that with an assertion, which ends all use of the GPU.
@@ -131,15 +132,3 @@ def _caller_uses_autocast() -> bool:
     # PyTorch hides autocast from a mode.
     with torch._C._RestorePythonTLSSnapshot():  # type: ignore[attr-defined]
         return torch._C._is_any_autocast_enabled()
-
-
-def _without_gradients(replacement: Any, args: Args, kwargs: Kwargs) -> Any:
-    """Autograd has already recorded the operator, but its tensors still ask for gradients."""
-    backward, forward = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
-    torch._C._set_grad_enabled(False)
-    torch._C._set_fwd_grad_enabled(False)
-    try:
-        return replacement(*args, **kwargs)
-    finally:
-        torch._C._set_grad_enabled(backward)
-        torch._C._set_fwd_grad_enabled(forward)

@@ -30,6 +30,11 @@ _AUTOCAST = ["AutocastCPU", "AutocastCUDA"]
 # An operator with its own kernel in one of these layers has passed it, for its parts too.
 _LAYERS = [*_AUTOCAST, "ADInplaceOrView"]
 _ALWAYS_NEEDED = ["Conjugate", "Negative", "ZeroTensor", "PythonTLSSnapshot"]
+# Optimizers call these on lists of tensors. On a CPU, each is a loop over a covered operator.
+_OVER_LISTS = {
+    f"_foreach_{name}"
+    for name in "add sub mul div neg zero copy norm minimum maximum clamp_min clamp_max".split()  # noqa: SIM905
+}
 
 # By the name of the operator that returns a new tensor. Its other forms follow from that.
 REPLACEMENTS: dict[str, _Function] = {
@@ -76,13 +81,23 @@ def _has_kernel(operator: Any, *keys: str) -> bool:
     )
 
 
+def _key_of_parts(operator: Any) -> str | None:
+    """Where the dispatcher has a kernel for `operator` that only calls other operators."""
+    if operator.namespace == "aten" and operator._opname.removesuffix("_") in _OVER_LISTS:
+        key = "CompositeExplicitAutograd"
+    elif not _has_kernel(operator, *_KERNEL_KEYS):
+        key = "CompositeImplicitAutograd"
+    else:
+        return None
+    return key if _has_kernel(operator, key) else None
+
+
 def _find(operator: Any) -> Route:
     if not isinstance(operator, torch._ops.OpOverload):
         return Route(operator, f"higher_order.{operator.name()}", operator)
     route = Route(operator, str(operator.overloadpacket), operator._op)
-    composite = torch._C.DispatchKey.CompositeImplicitAutograd
-    if _has_kernel(operator, composite.name) and not _has_kernel(operator, *_KERNEL_KEYS):
-        route.parts = functools.partial(operator._op_dk, composite)
+    if key := _key_of_parts(operator):
+        route.parts = functools.partial(operator._op_dk, getattr(torch._C.DispatchKey, key))
         keys = [key for key in _LAYERS if not _has_kernel(operator, key)] + _ALWAYS_NEEDED
         sets = [torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)) for key in keys]
         route.keys_of_parts = functools.reduce(torch._C.DispatchKeySet.__or__, sets)
