@@ -4,17 +4,40 @@
 //! module is called through [`enter`], which catches that. Other calls pay for no further check.
 
 use std::ffi::{CString, c_int};
+use std::mem::transmute;
+use std::ptr::{null, null_mut};
 
 use pyo3::exceptions::PyValueError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCFunction, PyDict, PyTuple};
-use pyo3::{ffi, intern};
 
 pyo3::create_exception!(samebits._native, NeedsGradient, PyValueError);
 
 /// How PyO3's functions take arguments, if they take any.
 const CONVENTION: c_int = ffi::METH_FASTCALL | ffi::METH_KEYWORDS;
+
+/// A function as PyO3 made it, which is never released.
+struct Plain {
+    function: *mut ffi::PyObject,
+    call: ffi::PyCFunctionFastWithKeywords,
+    owner: *mut ffi::PyObject,
+}
+
+/// Each new function belongs to a module whose state is its [`Plain`]. With any other kind of
+/// owner, Python would print and pickle it as a method.
+static mut HOLDER: ffi::PyModuleDef = ffi::PyModuleDef {
+    m_base: ffi::PyModuleDef_HEAD_INIT,
+    m_name: c"samebits._native.function".as_ptr(),
+    m_doc: null(),
+    m_size: size_of::<Plain>() as ffi::Py_ssize_t,
+    m_methods: null_mut(),
+    m_slots: null_mut(),
+    m_traverse: None,
+    m_clear: None,
+    m_free: None,
+};
 
 /// Replaces the functions of `module` by ones that also serve tensors that need a gradient.
 pub fn keep_in(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -34,11 +57,18 @@ pub fn keep_in(module: &Bound<'_, PyModule>) -> PyResult<()> {
             ml_flags: CONVENTION,
             ml_doc: CString::new(format!("{name}{signature}\n--\n\n{doc}"))?.into_raw(),
         }));
-        // Python prints and pickles a built-in as a function only if it belongs to a module.
-        let (holder, home) = (PyModule::new(py, &name.to_string())?, plain.getattr("__module__")?);
-        holder.setattr("plain", plain)?;
-        // SAFETY: the definition lives forever, and `enter` follows its convention.
+        let home = plain.getattr("__module__")?;
+        // SAFETY: `plain` has the convention of `enter`. Both definitions live forever, and the
+        // holder's state has room for a `Plain`.
         let function = unsafe {
+            let holder = Bound::from_owned_ptr_or_err(py, ffi::PyModule_Create(&raw mut HOLDER))?;
+            ffi::PyModule_GetState(holder.as_ptr()).cast::<Plain>().write(Plain {
+                call: transmute::<Option<ffi::PyCFunction>, ffi::PyCFunctionFastWithKeywords>(
+                    ffi::PyCFunction_GetFunction(plain.as_ptr()),
+                ),
+                owner: ffi::PyCFunction_GetSelf(plain.as_ptr()),
+                function: plain.into_ptr(),
+            });
             let function = ffi::PyCFunction_NewEx(definition, holder.as_ptr(), home.as_ptr());
             Bound::from_owned_ptr_or_err(py, function)
         }?;
@@ -57,14 +87,10 @@ unsafe extern "C" fn enter(
     keywords: *mut ffi::PyObject,
 ) -> *mut ffi::PyObject {
     // SAFETY: the thread is attached, and the caller keeps the arguments alive. `values` has the
-    // positional ones and then one for each keyword. `keep_in` checked the convention of `plain`.
+    // positional ones and then one for each keyword. `keep_in` filled the holder in.
     unsafe {
-        let py = Python::assume_attached();
-        let members = ffi::PyModule_GetDict(holder);
-        let plain = ffi::PyDict_GetItem(members, intern!(py, "plain").as_ptr());
-        let call: ffi::PyCFunctionFastWithKeywords =
-            std::mem::transmute(ffi::PyCFunction_GetFunction(plain));
-        let result = call(ffi::PyCFunction_GetSelf(plain), values, positional, keywords);
+        let plain = &*ffi::PyModule_GetState(holder).cast::<Plain>();
+        let result = (plain.call)(plain.owner, values, positional, keywords);
         if !result.is_null() {
             return result;
         }
@@ -72,11 +98,11 @@ unsafe extern "C" fn enter(
             let borrow = |object| Bound::from_borrowed_ptr(py, object);
             let value = |index| borrow(*values.add(index));
             let keywords = Bound::from_borrowed_ptr_or_opt(py, keywords);
-            retry(PyErr::fetch(py), borrow(plain), positional as usize, keywords, value)
+            retry(PyErr::fetch(py), borrow(plain.function), positional as usize, keywords, value)
                 .map(Bound::into_ptr)
                 .unwrap_or_else(|error| {
                     error.restore(py);
-                    std::ptr::null_mut()
+                    null_mut()
                 })
         })
     }
