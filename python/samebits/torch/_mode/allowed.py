@@ -25,7 +25,7 @@ MOVES = frozenset(
     unsafe_split unsafe_split_with_sizes set resize resize_as flip roll repeat tril triu diag_embed
     constant_pad_nd index _unsafe_index index_select gather take embedding masked_select
     masked_scatter masked_scatter_backward select_backward slice_backward diagonal_backward
-    select_scatter slice_scatter diagonal_scatter pixel_shuffle pixel_unshuffle _local_scalar_dense
+    pixel_shuffle pixel_unshuffle _local_scalar_dense
     is_same_size is_set_to is_pinned _pin_memory record_stream _has_same_storage_numel _assert_async
     _assert_scalar _assert_tensor_metadata sym_size sym_stride sym_numel sym_storage_offset
     """.split()  # noqa: SIM905
@@ -178,11 +178,10 @@ CONDITIONS: dict[str, Condition] = {
     **dict.fromkeys(["threshold", "threshold_backward"], _threshold),
     **dict.fromkeys(["min", "max"], _extreme),
     **dict.fromkeys(["index_put", "_index_put_impl"], _index_put),
+    **dict.fromkeys(["copy", "fill", "select_scatter", "slice_scatter", "diagonal_scatter"], _copy),
     "div": _division,
     "round": _round,
     "_to_copy": _to_copy,
-    "copy": _copy,
-    "fill": _copy,
     "arange": _arange,
     "scatter": _scatter,
     "scatter_reduce": _scatter_reduce,

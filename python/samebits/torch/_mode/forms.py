@@ -14,10 +14,10 @@ from samebits.torch._steps import converted
 _Function = Callable[..., Any]
 
 # The first compute in the type of `out`, and the second round to it. Others need it to fit.
-_TAKE_THE_TYPE = {"sum", "nansum", "mean", "cumsum"}
+_TAKE_THE_TYPE = {"sum", "nansum", "mean", "cumsum", "var", "std"}
 _ROUND_TO_THE_TYPE = {
-    *("add", "sub", "mul", "div", "pow", "var", "std", "logsumexp", "maximum", "minimum", "fmax"),
-    *("fmin", "clamp.Tensor", "clamp_min.Tensor", "clamp_max.Tensor"),
+    *("add", "sub", "mul", "div", "pow", "maximum", "minimum", "fmax", "fmin"),
+    *("clamp.Tensor", "clamp_min.Tensor", "clamp_max.Tensor"),
 }
 
 

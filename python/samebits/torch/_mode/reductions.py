@@ -64,11 +64,16 @@ def _position(reduce: Function) -> Function:
 
 def _spread(reduce: Function, with_mean: bool) -> Function:
     def replacement(
-        self: Tensor, dim: Dims = None, *, correction: float | None = None, keepdim: bool = False
+        self: Tensor,
+        dim: Dims = None,
+        *,
+        correction: float | None = None,
+        keepdim: bool = False,
+        dtype: torch.dtype | None = None,
     ) -> Any:
         require(self.dtype in FLOATS)
         correction = 1 if correction is None else correction
-        spread = _over(reduce, self, dim, keepdim, correction=correction)
+        spread = _over(reduce, self, dim, keepdim, correction=correction, dtype=dtype)
         if slice_length(self.shape, axes(self, dim)) <= correction:
             # For its warning about the degrees of freedom.
             getattr(torch, reduce.__name__)(self, dim, correction=correction)
