@@ -62,6 +62,10 @@ pub(crate) enum Function {
 }
 
 impl Function {
+    pub fn is_norm(self) -> bool {
+        matches!(self, Self::RmsNorm | Self::RoundedRmsNorm | Self::LayerNorm)
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Softmax => "softmax",

@@ -4,16 +4,22 @@ use core::ops::{Add, Div, Mul, Neg, Sub};
 
 use crate::{Format, Word};
 
+/// Comparisons of floats, or in each lane of vectors of them.
+pub trait Compare<V> {
+    /// The greater. Of two zeros, or beside a NaN, it may be either.
+    fn greater(a: V, b: V) -> V;
+    /// Likewise the lesser.
+    fn lesser(a: V, b: V) -> V;
+    /// The magnitude.
+    fn magnitude(a: V) -> V;
+}
+
 /// What `core` lacks, or each backend does in its own way.
-pub trait Unit<F> {
+pub trait Unit<F>: Compare<F> {
     /// `a * b + c`, rounded once.
     fn fma(a: F, b: F, c: F) -> F;
     /// The square root, correctly rounded.
     fn sqrt(a: F) -> F;
-    /// The greater. Of two zeros, or beside a NaN, it may be either.
-    fn greater(a: F, b: F) -> F;
-    /// Likewise the lesser.
-    fn lesser(a: F, b: F) -> F;
 }
 
 /// `f32` or `f64`.

@@ -13,7 +13,7 @@ mod pair;
 mod softmax;
 mod survey;
 
-pub use float::{Float, Unit};
+pub use float::{Compare, Float, Unit};
 pub use grid::{Digits, Total};
 pub use norm::{LayerNorm, NormConstants, RmsNorm};
 pub use pair::Pair;
@@ -43,9 +43,8 @@ pub trait Row<F: Float> {
     fn total(&mut self, term: impl Fn(F) -> (F, Digits<F>)) -> Option<Total>;
     /// Whether any of the rows that must make their passes together has `wanted` one.
     fn any(&self, wanted: bool) -> bool;
-    /// Writes the result for each element. With `AFFINE` it gets the element's weight and bias, which
-    /// are otherwise 1 and -0.
-    fn write<const AFFINE: bool>(&mut self, result: impl Fn(F, F, F) -> F);
+    /// Writes the result for each element, given its weight and bias. Absent ones are 1 and -0.
+    fn write(&mut self, result: impl Fn(F, F, F) -> F);
     /// Writes the one result of the row.
     fn write_one(&mut self, result: F);
 }
@@ -76,9 +75,13 @@ impl Settings {
 
 /// A row function.
 pub trait Recipe {
-    /// Whether its rows may be the sum of two arrays.
+    /// Whether it makes one survey and one total, so that a backend can run it once for each pass.
+    const HAS_FIXED_PASSES: bool = true;
+    /// Whether its rows may have a weight.
+    const HAS_WEIGHT: bool = false;
+    /// Whether they may be the sum of two arrays.
     const ADDS_RESIDUAL: bool = false;
-    /// Whether its rows may have a bias.
+    /// Whether they may have a bias.
     const ADDS_BIAS: bool = false;
 
     /// Computes one row.

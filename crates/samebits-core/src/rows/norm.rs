@@ -3,7 +3,7 @@
 
 use super::grid::Grid;
 use super::survey::{Ends, Magnitude};
-use super::{Findings, Float, Pair, Recipe, Row, Settings, Total, Unit, mean};
+use super::{Compare, Findings, Float, Pair, Recipe, Row, Settings, Total, Unit, mean};
 use crate::{Format, Word};
 
 /// What the norms need of the length, `eps` and the input's format. Pairs hold the working type's
@@ -126,6 +126,7 @@ impl<F: Float> Rounding<F> {
 pub struct RmsNorm<const ROUNDS: bool>;
 
 impl<const ROUNDS: bool> Recipe for RmsNorm<ROUNDS> {
+    const HAS_WEIGHT: bool = true;
     const ADDS_RESIDUAL: bool = true;
 
     #[inline(always)]
@@ -139,7 +140,7 @@ impl<const ROUNDS: bool> Recipe for RmsNorm<ROUNDS> {
         )?;
         let root = scale.inverse_root::<R::Unit>(grid, squares).high;
         let rounding = Rounding::new(if ROUNDS { settings.norm.input } else { F::FORMAT });
-        row.write::<true>(
+        row.write(
             #[inline(always)]
             |x, weight, _| {
                 let value = x * scale.factor_after::<R>();
@@ -160,11 +161,12 @@ fn distance<F: Float>(value: F, mean: Pair<F>) -> Pair<F> {
 }
 
 /// x less the row's mean, over the root of its variance plus `eps`, times the weight, plus the bias.
-/// Its number of passes depends on the elements.
 pub struct LayerNorm;
 
 impl Recipe for LayerNorm {
+    const HAS_WEIGHT: bool = true;
     const ADDS_BIAS: bool = true;
+    const HAS_FIXED_PASSES: bool = false;
 
     #[inline(always)]
     fn run<F: Float, R: Row<F>>(row: &mut R, settings: &Settings) -> Option<()> {
@@ -194,7 +196,7 @@ impl Recipe for LayerNorm {
             },
         )?;
         let root = scale.inverse_root::<R::Unit>(grid, squares);
-        row.write::<true>(
+        row.write(
             #[inline(always)]
             |x, weight, bias| {
                 let Pair { high, low } = distance(x * again, mean);

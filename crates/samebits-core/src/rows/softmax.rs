@@ -4,7 +4,7 @@ use super::exp::{self, Exponentials};
 use super::grid::Grid;
 use super::log::ln_1p;
 use super::survey::{Greatest, TopTwo};
-use super::{Float, Pair, Recipe, Row, Settings, Unit};
+use super::{Compare, Float, Pair, Recipe, Row, Settings, Unit};
 
 /// e^x over the row's sum of those.
 pub struct Softmax;
@@ -25,7 +25,7 @@ impl Recipe for Softmax {
         let (sum, exponent) = Pair::<F>::of_integer(total.units);
         let Pair { high, low } = sum.inverse::<R::Unit>().scaled(-exponent - grid.unit);
         let high = if greatest.is_some() { high } else { F::of(f64::NAN) };
-        row.write::<false>(
+        row.write(
             #[inline(always)]
             |x, _, _| {
                 let term = if R::KEEPS { x } else { exponentials.of::<R::Unit>(x) };
@@ -77,7 +77,7 @@ impl Recipe for LogSoftmax {
             row.write_one(if greatest.is_nan() { of_special } else { sum });
         } else {
             let negated = zero - logarithm.high;
-            row.write::<false>(
+            row.write(
                 #[inline(always)]
                 |x, _, _| (x - greatest) + negated,
             );

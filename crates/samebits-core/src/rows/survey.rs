@@ -1,6 +1,8 @@
 //! The extremes that a recipe finds in its first pass.
 
-use super::{Float, Unit};
+use core::ops::Neg;
+
+use super::{Compare, Float};
 
 /// What a [`Survey`] has found.
 #[derive(Clone, Copy)]
@@ -32,12 +34,12 @@ pub trait Survey {
     const EXTREMES: usize;
 
     /// Takes in an element.
-    fn add<F: Float, U: Unit<F>>(extremes: [F; 2], x: F) -> [F; 2];
+    fn add<V: Copy + Neg<Output = V>, C: Compare<V>>(extremes: [V; 2], x: V) -> [V; 2];
 
     /// Those of both.
     #[inline(always)]
-    fn merge<F: Float, U: Unit<F>>(a: [F; 2], b: [F; 2]) -> [F; 2] {
-        [U::greater(a[0], b[0]), U::greater(a[1], b[1])]
+    fn merge<V: Copy + Neg<Output = V>, C: Compare<V>>(a: [V; 2], b: [V; 2]) -> [V; 2] {
+        [C::greater(a[0], b[0]), C::greater(a[1], b[1])]
     }
 }
 
@@ -48,8 +50,8 @@ impl Survey for Greatest {
     const EXTREMES: usize = 1;
 
     #[inline(always)]
-    fn add<F: Float, U: Unit<F>>([greatest, spare]: [F; 2], x: F) -> [F; 2] {
-        [U::greater(greatest, x), spare]
+    fn add<V: Copy + Neg<Output = V>, C: Compare<V>>([greatest, spare]: [V; 2], x: V) -> [V; 2] {
+        [C::greater(greatest, x), spare]
     }
 }
 
@@ -60,8 +62,8 @@ impl Survey for Magnitude {
     const EXTREMES: usize = 1;
 
     #[inline(always)]
-    fn add<F: Float, U: Unit<F>>(extremes: [F; 2], x: F) -> [F; 2] {
-        Greatest::add::<F, U>(extremes, x.abs())
+    fn add<V: Copy + Neg<Output = V>, C: Compare<V>>(extremes: [V; 2], x: V) -> [V; 2] {
+        Greatest::add::<V, C>(extremes, C::magnitude(x))
     }
 }
 
@@ -72,8 +74,8 @@ impl Survey for Ends {
     const EXTREMES: usize = 2;
 
     #[inline(always)]
-    fn add<F: Float, U: Unit<F>>(extremes: [F; 2], x: F) -> [F; 2] {
-        Self::merge::<F, U>(extremes, [x, -x])
+    fn add<V: Copy + Neg<Output = V>, C: Compare<V>>(extremes: [V; 2], x: V) -> [V; 2] {
+        Self::merge::<V, C>(extremes, [x, -x])
     }
 }
 
@@ -84,12 +86,12 @@ impl Survey for TopTwo {
     const EXTREMES: usize = 2;
 
     #[inline(always)]
-    fn add<F: Float, U: Unit<F>>([first, second]: [F; 2], x: F) -> [F; 2] {
-        [U::greater(first, x), U::greater(second, U::lesser(first, x))]
+    fn add<V: Copy + Neg<Output = V>, C: Compare<V>>([first, second]: [V; 2], x: V) -> [V; 2] {
+        [C::greater(first, x), C::greater(second, C::lesser(first, x))]
     }
 
     #[inline(always)]
-    fn merge<F: Float, U: Unit<F>>(a: [F; 2], b: [F; 2]) -> [F; 2] {
-        Self::add::<F, U>([a[0], U::greater(a[1], b[1])], b[0])
+    fn merge<V: Copy + Neg<Output = V>, C: Compare<V>>(a: [V; 2], b: [V; 2]) -> [V; 2] {
+        Self::add::<V, C>([a[0], C::greater(a[1], b[1])], b[0])
     }
 }

@@ -78,6 +78,8 @@ pub struct Lines {
 /// The adjacent elements that a thread loads at once, if the lines are *packed*: without gaps, and
 /// aligned to such groups, of which a row has a whole number.
 pub const GROUP: usize = 4;
+/// The most elements of a row that are outside its aligned groups.
+pub const EDGE: u64 = 2 * (GROUP as u64 - 1);
 /// The most axes that rows are laid out along.
 pub const ROW_AXES: usize = 4;
 /// The bytes that a part passes on from each of the two first passes.
@@ -99,9 +101,11 @@ pub struct Rows {
     pub threads: u32,
     /// Those in a team: a power of two up to a warp, or the block.
     pub team: u32,
-    /// The blocks that share a row, at most `threads`. If several, there is a launch for each pass.
+    /// The blocks that share a row, at most `threads`.
     pub parts: u32,
-    /// The number of this launch.
+    /// 1, or where blocks share a row, one for each pass.
+    pub launches: u32,
+    /// The number of this one.
     pub pass: u32,
     /// The elements in each part but the last, a multiple of [`GROUP`].
     pub part_len: u64,
@@ -113,7 +117,9 @@ pub struct Rows {
 
 /// The two kernels of a function in one working type.
 pub struct RowKernels {
-    /// For packed rows of one tile, which stay in registers. A thread has `block.loads` elements.
+    /// For packed parts of one tile, which stay in registers. A thread has `block.loads` elements.
+    /// Without a weight, the rows may start and end inside a group, if the output's lie as the input's
+    /// do and the team has [`EDGE`] threads.
     pub held: Kernel<Rows>,
     /// For any rows, which each pass reads again.
     pub streamed: Kernel<Rows>,
@@ -125,26 +131,26 @@ const fn block(threads: u32, loads: u32) -> Block {
 }
 
 macro_rules! row_kernels {
-    ($name:literal, $recipe:ty, $registers:literal, $streamed:literal) => {
+    ($name:literal, $recipe:ty, $registers:literal) => {
         [
-            row_kernels!(concat!($name, "_32"), $recipe, f32, $registers, 32, $streamed),
-            row_kernels!(concat!($name, "_64"), $recipe, f64, 128, 16, 4),
+            row_kernels!(concat!($name, "_32"), $recipe, f32, $registers, 32),
+            row_kernels!(concat!($name, "_64"), $recipe, f64, 128, 16),
         ]
     };
-    ($name:expr, $recipe:ty, $float:ty, $registers:literal, $held:literal, $streamed:literal) => {
+    ($name:expr, $recipe:ty, $float:ty, $registers:literal, $held:literal) => {
         RowKernels {
             held: kernel!(
                 concat!("held_", $name),
                 Rows,
-                block(512, $held),
+                block(if $registers <= 64 { 1024 } else { 512 }, $held),
                 body::run::<$recipe, $float, true, $held, $registers>,
                 fast
             ),
             streamed: kernel!(
                 concat!("streamed_", $name),
                 Rows,
-                block(256, $streamed),
-                body::run::<$recipe, $float, false, $streamed, $registers>,
+                block(256, GROUP as u32),
+                body::run::<$recipe, $float, false, GROUP, $registers>,
                 fast
             ),
         }
@@ -152,13 +158,12 @@ macro_rules! row_kernels {
 }
 
 /// `softmax` in `f32` and in `f64`.
-pub const SOFTMAX: [RowKernels; 2] = row_kernels!("softmax", Softmax, 64, 8);
+pub const SOFTMAX: [RowKernels; 2] = row_kernels!("softmax", Softmax, 64);
 /// `log_softmax` and `logsumexp`.
-pub const LOG_SOFTMAX: [RowKernels; 2] = row_kernels!("log_softmax", LogSoftmax, 64, 8);
+pub const LOG_SOFTMAX: [RowKernels; 2] = row_kernels!("log_softmax", LogSoftmax, 64);
 /// `rms_norm`.
-pub const RMS_NORM: [RowKernels; 2] = row_kernels!("rms_norm", RmsNorm<false>, 80, 4);
+pub const RMS_NORM: [RowKernels; 2] = row_kernels!("rms_norm", RmsNorm<false>, 80);
 /// `rms_norm` that rounds before the weight.
-pub const ROUNDED_RMS_NORM: [RowKernels; 2] =
-    row_kernels!("rounded_rms_norm", RmsNorm<true>, 80, 4);
+pub const ROUNDED_RMS_NORM: [RowKernels; 2] = row_kernels!("rounded_rms_norm", RmsNorm<true>, 80);
 /// `layer_norm`, whose rows cannot be shared between blocks.
-pub const LAYER_NORM: [RowKernels; 2] = row_kernels!("layer_norm", LayerNorm, 96, 4);
+pub const LAYER_NORM: [RowKernels; 2] = row_kernels!("layer_norm", LayerNorm, 96);

@@ -95,7 +95,7 @@ pub fn to_codes(dtype: DType, bytes: &[u8]) -> Vec<u64> {
 pub enum Backend {
     Cpu(Cpu),
     Emulator(Emulator),
-    Gpu(Gpu, #[expect(dead_code, reason = "failures print it")] PtxTarget),
+    Gpu(Gpu, PtxTarget),
 }
 
 /// Bytes in a backend's memory, starting at a multiple of 64.

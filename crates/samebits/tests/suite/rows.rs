@@ -212,9 +212,9 @@ fn lengths_around_each_method(backend: &Backend) {
         [2, 4083],
         [1, 8196],
     ];
-    shapes.extend([[1, 16384], [1, 16388], [1, 24577]]);
+    shapes.extend([[1, 16384], [1, 16388], [1, 24577], [1, 32772]]);
     if !backend.is_slow() {
-        shapes.extend([[2, 50_257], [1, (1 << 19) + 4]]);
+        shapes.extend([[2, 50_257], [1, (1 << 19) + 4], [1, (1 << 20) + 8]]);
     }
     for shape in shapes {
         for function in FUNCTIONS {
@@ -278,7 +278,7 @@ fn means_that_cancel(backend: &Backend) {
 fn residuals(backend: &Backend) {
     let random = &mut Random(6);
     for dtype in WIDE {
-        for shape in [[5, 8], [3, 301], [2, 2048], [1, 24_580]] {
+        for shape in [[5, 8], [3, 301], [2, 2048], [1, 24_580], [1, 24_581]] {
             let (case, of) =
                 (Case::new("rms_norm", [dtype, random.pick(&WIDE)], &shape, random), oracle(dtype));
             let is_plain = shape[1] > 301;

@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 use core::ops::Range;
 
 use samebits_core::Word;
-use samebits_core::rows::{Digits, Findings, Float, Recipe, Row, Survey, Total, Unit};
+use samebits_core::rows::{Compare, Digits, Findings, Float, Recipe, Row, Survey, Total, Unit};
 use team::{State, Team};
 use tile::Slots;
 
@@ -28,6 +28,13 @@ macro_rules! units {
             #[inline(always)]
             fn sqrt(a: $float) -> $float {
                 hardware::$sqrt(a)
+            }
+        }
+
+        impl Compare<$float> for Gpu {
+            #[inline(always)]
+            fn magnitude(a: $float) -> $float {
+                a.abs()
             }
             #[inline(always)]
             fn greater(a: $float, b: $float) -> $float {
@@ -54,34 +61,49 @@ pub fn run<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize, const REGI
     Gpu: Unit<F>,
 {
     hardware::limit_registers::<REGISTERS>();
-    let (thread, block, parts) = (
-        hardware::thread_index(),
-        hardware::block_index(),
-        if HELD { 1 } else { rows.parts.max(1) },
-    );
+    let (thread, block) = (hardware::thread_index(), hardware::block_index());
+    let (row, part) = match rows.parts {
+        2.. if R::HAS_FIXED_PASSES => (block / rows.parts, block % rows.parts),
+        _ => (block, 0),
+    };
     let (row, member) = if rows.team <= WARP {
         let thread = u64::from(block) * u64::from(rows.threads) + u64::from(thread);
         (thread >> rows.team.trailing_zeros(), thread as u32 & (rows.team - 1))
     } else {
-        ((block / parts).into(), thread)
+        (row.into(), thread)
     };
     // A team without a row still takes part in its warp's shuffles.
     let is_real = row < rows.starts.count;
     let [input, output, _] = rows.starts.slice(fast, if is_real { row } else { 0 });
-    let start = u64::from(block % parts) * rows.part_len;
+    let (input, len) =
+        (Line { address: input, ..rows.lines.input }, if is_real { rows.settings.len } else { 0 });
+    // The elements before the first aligned group and after the last make one more slot.
+    let (mut body, mut edge) = (0..len, 0..0);
+    if HELD && !R::HAS_WEIGHT {
+        let misplaced = (input.address >> input.storage.size().trailing_zeros()) as u32;
+        let head = len.min((misplaced.wrapping_neg() % GROUP as u32).into());
+        body = head..len - (len - head) % GROUP as u64;
+        let own = u64::from(member) + if u64::from(member) < head { 0 } else { body.end - head };
+        edge = own..own + u64::from(own < len && part == 0);
+    }
+    let start = body.end.min(body.start + u64::from(part) * rows.part_len);
     let mut row = TeamRow::<R, F, HELD, SLOTS> {
         rows,
-        input: Line { address: input, ..rows.lines.input },
+        input,
         output: Line { address: output, ..rows.lines.output },
-        elements: start..if is_real { rows.settings.len.min(start + rows.part_len) } else { start },
-        is_real,
+        elements: start..body.end.min(start + rows.part_len),
+        leads: is_real && part == 0,
         team: Team { size: rows.team, member, is_odd_turn: false },
         passes: 0,
         held: [F::of(0.0); SLOTS],
+        edge: (Slots::new::<1>(edge, (0, 1), false), [F::of(0.0)]),
         recipe: PhantomData,
     };
     if HELD {
-        row.held = row.load(row.slots(0), true);
+        if !R::HAS_WEIGHT {
+            row.edge.1 = tile::load(row.edge.0, input);
+        }
+        row.held = row.load(row.slots(start), rows.pass + 1 == rows.launches);
     }
     R::run(&mut row, &rows.settings);
 }
@@ -92,11 +114,13 @@ struct TeamRow<'a, R, F, const HELD: bool, const SLOTS: usize> {
     output: Line,
     /// The team's part of the row.
     elements: Range<u64>,
-    is_real: bool,
+    /// Whether it has the first part.
+    leads: bool,
     team: Team,
     /// The surveys and totals so far.
     passes: u32,
     held: [F; SLOTS],
+    edge: (Slots, [F; 1]),
     recipe: PhantomData<R>,
 }
 
@@ -130,9 +154,13 @@ impl<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize> TeamRow<'_, R, F
 
     /// Lets `visit` work on the thread's slots in each tile.
     #[inline(always)]
-    fn for_each_tile(&mut self, is_last: bool, mut visit: impl FnMut(Slots, &mut [F; SLOTS])) {
+    fn for_each_tile(&mut self, is_last: bool, mut visit: impl FnMut(Slots, &mut [F])) {
         if HELD {
-            return visit(self.slots(0), &mut self.held);
+            visit(self.slots(self.elements.start), &mut self.held);
+            if !R::HAS_WEIGHT {
+                visit(self.edge.0, &mut self.edge.1);
+            }
+            return;
         }
         let mut start = self.elements.start;
         while start < self.elements.end {
@@ -142,16 +170,22 @@ impl<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize> TeamRow<'_, R, F
         }
     }
 
-    /// Calls `visit` with each slot that may be filled, and whether it is.
+    /// Calls `visit` with each value whose slot may be filled, and whether it is.
     #[inline(always)]
-    fn for_each_slot(slots: Slots, mut visit: impl FnMut(usize, bool)) {
-        for group in 0..SLOTS / GROUP {
+    fn for_each_slot(slots: Slots, values: &mut [F], mut visit: impl FnMut(&mut F, bool)) {
+        for group in 0..values.len().div_ceil(GROUP) {
             if !HELD || slots.is_filled(group * GROUP) {
-                for slot in group * GROUP..(group + 1) * GROUP {
-                    visit(slot, HELD || slots.is_filled(slot));
+                for slot in group * GROUP..values.len().min((group + 1) * GROUP) {
+                    visit(&mut values[slot], HELD || slots.is_filled(slot));
                 }
             }
         }
+    }
+
+    /// Whether an earlier launch has made the next pass.
+    #[inline(always)]
+    fn has_passed(&self) -> bool {
+        R::HAS_FIXED_PASSES && self.passes < self.rows.pass
     }
 
     /// The merged states that `own` gives for the whole row. Where blocks share that, one launch
@@ -163,12 +197,13 @@ impl<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize> TeamRow<'_, R, F
         own: impl FnOnce(&mut Self) -> State,
         merge: impl Fn(u128, u128) -> u128,
     ) -> Option<State> {
-        let (Rows { parts, pass, partials, .. }, number) = (*self.rows, self.passes);
-        let (is_shared, block) = (!HELD && parts > 1, hardware::block_index());
+        let (Rows { parts, partials, .. }, number, has_passed) =
+            (*self.rows, self.passes, self.has_passed());
+        let block = hardware::block_index();
         let partial =
             |block: u32| partials + (2 * u64::from(block) + u64::from(number)) * PARTIAL_BYTES;
         self.passes += 1;
-        let state = if !is_shared || number == pass {
+        let state = if !has_passed {
             own(self)
         } else if self.team.member < parts {
             let address = partial(block / parts * parts + self.team.member);
@@ -178,7 +213,7 @@ impl<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize> TeamRow<'_, R, F
             (nothing, false)
         };
         let (merged, flag) = self.team.merge(state, words, merge);
-        if !is_shared || number != pass {
+        if has_passed || !R::HAS_FIXED_PASSES || parts == 1 {
             return Some((merged, flag));
         }
         if self.team.member == 0 {
@@ -190,14 +225,14 @@ impl<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize> TeamRow<'_, R, F
     }
 
     #[inline(always)]
-    fn write_slots<const AFFINE: bool, const COUNT: usize>(
+    fn write_slots<const COUNT: usize>(
         (rows, output): (&Rows, Line),
         slots: Slots,
         values: &[F],
         result: impl Fn(F, F, F) -> F,
     ) {
         let (mut weights, mut biases) = ([F::of(1.0); COUNT], [F::of(-0.0); COUNT]);
-        if AFFINE && rows.lines.weight.address != 0 {
+        if R::HAS_WEIGHT && rows.lines.weight.address != 0 {
             weights = tile::load(slots, rows.lines.weight);
         }
         if R::ADDS_BIAS && rows.lines.bias.address != 0 {
@@ -236,25 +271,25 @@ where
             (pack(Findings::<F>::none().extremes), S::EXTREMES * F::Bits::BYTES / 4),
             #[inline(always)]
             |row| {
-                let mut found = Findings::none();
+                let ([mut first, mut second], mut has_nan) = (Findings::none().extremes, false);
                 row.for_each_tile(
                     false,
                     #[inline(always)]
                     |slots, values| {
                         Self::for_each_slot(
                             slots,
+                            values,
                             #[inline(always)]
-                            |slot, is_filled| {
-                                let added = S::add::<F, Gpu>(found.extremes, values[slot]);
-                                for (extreme, added) in found.extremes.iter_mut().zip(&added) {
-                                    *extreme = if is_filled { *added } else { *extreme };
-                                }
-                                found.has_nan |= is_filled & values[slot].is_nan();
+                            |&mut value, is_filled| {
+                                let added = S::add::<F, Gpu>([first, second], value);
+                                first = if is_filled { added[0] } else { first };
+                                second = if is_filled { added[1] } else { second };
+                                has_nan |= is_filled & value.is_nan();
                             },
                         );
                     },
                 );
-                (pack(found.extremes), found.has_nan)
+                (pack([first, second]), has_nan)
             },
             #[inline(always)]
             |a, b| pack(S::merge::<F, Gpu>(unpack(a), unpack(b))),
@@ -264,8 +299,19 @@ where
 
     #[inline(always)]
     fn total(&mut self, term: impl Fn(F) -> (F, Digits<F>)) -> Option<Total> {
-        // A held row of `f32` is too short to need more than 64 bits.
-        let is_short = HELD && F::Bits::BITS == 32;
+        if HELD && self.has_passed() {
+            self.for_each_tile(
+                false,
+                #[inline(always)]
+                |_, values| {
+                    for value in values {
+                        *value = term(*value).0;
+                    }
+                },
+            );
+        }
+        // A row of `f32` is too short to need more than 64 bits.
+        let is_short = F::Bits::BITS == 32;
         let (units, is_inexact) = self.pass(
             (0, if is_short { 2 } else { 4 }),
             #[inline(always)]
@@ -278,10 +324,11 @@ where
                         let mut sum = Digits::ZERO;
                         Self::for_each_slot(
                             slots,
+                            values,
                             #[inline(always)]
-                            |slot, is_filled| {
+                            |value, is_filled| {
                                 let digits;
-                                (values[slot], digits) = term(values[slot]);
+                                (*value, digits) = term(*value);
                                 sum = sum.plus(digits.only_if(is_filled));
                             },
                         );
@@ -305,22 +352,23 @@ where
     }
 
     #[inline(always)]
-    fn write<const AFFINE: bool>(&mut self, result: impl Fn(F, F, F) -> F) {
+    fn write(&mut self, result: impl Fn(F, F, F) -> F) {
         let target = (self.rows, self.output);
         self.for_each_tile(
             true,
             #[inline(always)]
             |slots, values| {
-                if SLOTS < WRITTEN_AT_ONCE {
-                    return Self::write_slots::<AFFINE, SLOTS>(target, slots, values, &result);
+                if values.len() == 1 {
+                    return Self::write_slots::<1>(target, slots, values, &result);
+                }
+                if !HELD {
+                    return Self::write_slots::<SLOTS>(target, slots, values, &result);
                 }
                 for turn in 0..SLOTS / WRITTEN_AT_ONCE {
                     let first = turn * WRITTEN_AT_ONCE;
                     if slots.is_filled(first) {
                         let (slots, values) = (slots.skip(first), &values[first..]);
-                        Self::write_slots::<AFFINE, WRITTEN_AT_ONCE>(
-                            target, slots, values, &result,
-                        );
+                        Self::write_slots::<WRITTEN_AT_ONCE>(target, slots, values, &result);
                     }
                 }
             },
@@ -329,8 +377,8 @@ where
 
     #[inline(always)]
     fn write_one(&mut self, result: F) {
-        let leads = self.is_real && self.elements.start == 0;
-        let slots = Slots::new::<2>(0..leads.into(), (self.team.member, self.team.size), false);
-        tile::store(slots, self.output, [result; 2]);
+        let slots =
+            Slots::new::<1>(0..self.leads.into(), (self.team.member, self.team.size), false);
+        tile::store(slots, self.output, [result]);
     }
 }

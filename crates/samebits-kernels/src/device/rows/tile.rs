@@ -176,13 +176,14 @@ fn widen<const COUNT: usize>(pairs: [u32; COUNT], storage: Storage) -> [f32; COU
 }
 
 #[inline(always)]
-fn narrow<const COUNT: usize>(floats: [f32; COUNT], storage: Storage) -> [u32; COUNT] {
+fn narrow<F: Float, const COUNT: usize>(floats: [f32; COUNT], storage: Storage) -> [u32; COUNT] {
     let mut pairs = [0; COUNT];
     if storage == Storage::BF16 {
         let narrower = Narrower::new(Format::BF16, Overflow::NonFinite);
-        for pair in 0..COUNT / 2 {
-            let (low, high) = (floats[2 * pair], floats[2 * pair + 1]);
-            pairs[pair] = if hardware::is_ampere() {
+        for pair in 0..COUNT.div_ceil(2) {
+            let (low, high) = (floats[2 * pair], floats[(2 * pair + 1) % COUNT]);
+            // A kernel with the instruction is stored for each target, so only the common ones have it.
+            pairs[pair] = if F::Bits::BITS == 32 && COUNT > GROUP && hardware::is_ampere() {
                 hardware::narrow_bf16x2(low, high)
             } else {
                 narrower.narrow(low) | narrower.narrow(high) << 16
@@ -215,7 +216,7 @@ pub fn rounded<F: Float, const COUNT: usize>(
     if !is_f64::<F>(storage) {
         let mut floats = to_f32(values);
         if storage != Storage::F32 {
-            floats = widen(narrow(floats, storage), storage);
+            floats = widen(narrow::<F, COUNT>(floats, storage), storage);
         }
         for slot in 0..COUNT {
             values[slot] = F::of(floats[slot].into());
@@ -234,7 +235,7 @@ pub fn store<F: Float, const COUNT: usize>(slots: Slots, line: Line, values: [F;
     if line.storage == Storage::F32 {
         return store_codes::<u32, COUNT>(slots, line, |slot| floats[slot].code());
     }
-    let pairs = narrow(floats, line.storage);
+    let pairs = narrow::<F, COUNT>(floats, line.storage);
     store_codes::<u16, COUNT>(slots, line, |slot| (pairs[slot / 2] >> (16 * (slot % 2))) as u16);
 }
 

@@ -3,7 +3,9 @@
 mod lines;
 mod vectors;
 
-use fearless_simd::{Level, dispatch};
+use std::marker::PhantomData;
+
+use fearless_simd::{Level, SimdFloatElement, dispatch};
 use samebits_core::rows::{Float, LayerNorm, LogSoftmax, Recipe, RmsNorm, Settings, Softmax, Unit};
 use samebits_kernels::launch::rows::Line;
 pub use vectors::Host;
@@ -26,17 +28,21 @@ pub unsafe fn run(cpu: Cpu, plan: &RowsPlan) -> Result<()> {
 }
 
 #[inline(never)]
-fn compute<R: Recipe, F: Float>(level: Level, row: &mut VectorRow<F>, settings: &Settings)
-where
+fn compute<R: Recipe, F: Float + SimdFloatElement>(
+    level: Level,
+    row: &mut Vectors<F>,
+    [weight, bias]: &[Vectors<F>; 2],
+    settings: &Settings,
+) where
     Host: Unit<F>,
 {
-    dispatch!(level, _ => R::run(row, settings));
+    dispatch!(level, simd => R::run(&mut VectorRow { simd, row, weight, bias, recipe: PhantomData::<R> }, settings));
 }
 
 /// # Safety
 ///
 /// As for [`run`].
-unsafe fn run_in<F: Float>(cpu: Cpu, plan: &RowsPlan) -> Result<()>
+unsafe fn run_in<F: Float + SimdFloatElement>(cpu: Cpu, plan: &RowsPlan) -> Result<()>
 where
     Host: Unit<F>,
 {
@@ -48,26 +54,24 @@ where
         Function::RoundedRmsNorm => compute::<RmsNorm<true>, F>,
         Function::LayerNorm => compute::<LayerNorm, F>,
     };
-    let vector = |line: Line| -> Result<_> {
-        let mut vectors = Vectors::new(plan.len)?;
-        // SAFETY: as the caller promises.
-        unsafe { lines::read(level, line, vectors.values()) };
+    let vector = |is_taken: bool, line: Line, absent: f64| -> Result<_> {
+        let mut vectors = Vectors::new(if is_taken { plan.len } else { 0 }, F::of(absent))?;
+        if line.address != 0 {
+            // SAFETY: as the caller promises.
+            unsafe { lines::read(level, line, vectors.values()) };
+        }
         Ok(vectors)
     };
-    let [weight, bias] = [lines.weight, lines.bias]
-        .map(|line| (line.address != 0).then(|| vector(line)).transpose());
-    let (weight, bias) = (weight?, bias?);
+    let has_bias = plan.function == Function::LayerNorm;
+    let affine =
+        [vector(plan.function.is_norm(), lines.weight, 1.0)?, vector(has_bias, lines.bias, -0.0)?];
 
     // All threads' memory is taken first, so that an error leaves the outputs alone.
     let bytes = (plan.len + ELEMENTS_PER_ROW) * BYTES_PER_ELEMENT;
     let threads =
         pieces::threads_for(cpu, plan.rows.len().saturating_mul(bytes)).min(plan.rows.len());
-    let room = || {
-        Ok([
-            Vectors::<F>::new(plan.len)?,
-            Vectors::new(if lines.to_sum == 0 { 0 } else { plan.len })?,
-        ])
-    };
+    let zeros = |len| Vectors::new(len, F::of(0.0));
+    let room = || Ok([zeros(plan.len)?, zeros(if lines.to_sum == 0 { 0 } else { plan.len })?]);
     let rooms = std::sync::Mutex::new((0..threads).map(|_| room()).collect::<Result<Vec<_>>>()?);
 
     let one_row = |[row, residual]: &mut [Vectors<F>; 2], [input, output]: [usize; 2]| {
@@ -84,12 +88,8 @@ where
                 lines::write(level, beside(lines.to_sum), row.values());
                 lines::read(level, beside(lines.to_sum), row.values());
             }
-            compute(
-                level,
-                &mut VectorRow { row, weight: weight.as_ref(), bias: bias.as_ref() },
-                &settings,
-            );
-            let results = if settings.is_logsumexp { row.first() } else { row.values() };
+            compute(level, row, &affine, &settings);
+            let results = if settings.is_logsumexp { &[row.single][..] } else { row.values() };
             lines::write(level, Line { address: output as u64, ..lines.output }, results);
         }
     };

@@ -1,6 +1,10 @@
 //! A row in vectors of the working type, as the recipes see it.
 
-use samebits_core::rows::{Digits, Findings, Float, Row, Survey, Total, Unit};
+use std::marker::PhantomData;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Simd, SimdFloatElement};
+use samebits_core::rows::{Compare, Digits, Findings, Float, Recipe, Row, Survey, Total, Unit};
 
 use crate::Result;
 use crate::cpu::with_room;
@@ -20,6 +24,13 @@ macro_rules! units {
             #[inline(always)]
             fn sqrt(a: $float) -> $float {
                 a.sqrt()
+            }
+        }
+
+        impl Compare<$float> for Host {
+            #[inline(always)]
+            fn magnitude(a: $float) -> $float {
+                a.abs()
             }
             #[inline(always)]
             fn greater(a: $float, b: $float) -> $float {
@@ -43,55 +54,111 @@ pub struct Vector<F>([F; LANES]);
 pub struct Vectors<F> {
     vectors: Vec<Vector<F>>,
     len: usize,
+    /// The result of a row that has only one.
+    pub single: F,
 }
 
 impl<F: Float> Vectors<F> {
-    pub fn new(len: usize) -> Result<Self> {
-        let count = len.div_ceil(LANES).max(1);
+    pub fn new(len: usize, value: F) -> Result<Self> {
+        let count = len.div_ceil(LANES);
         let mut vectors = with_room(count)?;
-        vectors.resize(count, Vector([F::of(0.0); LANES]));
-        Ok(Self { vectors, len })
+        vectors.resize(count, Vector([value; LANES]));
+        Ok(Self { vectors, len, single: value })
     }
 
-    pub fn values(&mut self) -> &mut [F] {
-        // SAFETY: a vector is its lanes without padding, and there are at least that many.
-        unsafe { std::slice::from_raw_parts_mut(self.vectors.as_mut_ptr().cast(), self.len) }
-    }
-
-    /// The lone result of a row.
-    pub fn first(&self) -> &[F] {
-        &self.vectors[0].0[..1]
-    }
-}
-
-/// A row, which its results replace.
-pub struct VectorRow<'a, F> {
-    pub row: &'a mut Vectors<F>,
-    pub weight: Option<&'a Vectors<F>>,
-    pub bias: Option<&'a Vectors<F>>,
-}
-
-/// The running extremes of each lane.
-struct Extremes<F> {
-    first: [F; LANES],
-    second: [F; LANES],
-    nan: [u32; LANES],
-}
-
-impl<F: Float> Extremes<F>
-where
-    Host: Unit<F>,
-{
     #[inline(always)]
-    fn add<S: Survey>(&mut self, Vector(values): &Vector<F>, filled: usize) {
-        for lane in 0..LANES {
-            let (before, counts) =
-                ([self.first[lane], self.second[lane]], (lane as u32) < filled as u32);
-            let [first, second] = S::add::<F, Host>(before, values[lane]);
-            self.first[lane] = if counts { first } else { before[0] };
-            self.second[lane] = if counts { second } else { before[1] };
-            self.nan[lane] |= u32::from(counts & values[lane].is_nan());
+    fn lanes(&self) -> &[F] {
+        // SAFETY: a vector is its lanes without padding.
+        unsafe {
+            std::slice::from_raw_parts(self.vectors.as_ptr().cast(), self.vectors.len() * LANES)
         }
+    }
+
+    #[inline(always)]
+    fn lanes_mut(&mut self) -> &mut [F] {
+        // SAFETY: as above.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                self.vectors.as_mut_ptr().cast(),
+                self.vectors.len() * LANES,
+            )
+        }
+    }
+
+    #[inline(always)]
+    pub fn values(&mut self) -> &mut [F] {
+        let len = self.len;
+        &mut self.lanes_mut()[..len]
+    }
+}
+
+/// A row, which its results replace. The weight and the bias are empty for a recipe without them.
+pub struct VectorRow<'a, S, R, F> {
+    pub simd: S,
+    pub row: &'a mut Vectors<F>,
+    pub weight: &'a Vectors<F>,
+    pub bias: &'a Vectors<F>,
+    pub recipe: PhantomData<R>,
+}
+
+/// Comparisons in SIMD registers, which the compiler does not reliably find.
+struct InLanes<S>(PhantomData<S>);
+
+impl<S: Simd, V: SimdFloat<S>> Compare<V> for InLanes<S> {
+    #[inline(always)]
+    fn greater(a: V, b: V) -> V {
+        a.max(b)
+    }
+
+    #[inline(always)]
+    fn lesser(a: V, b: V) -> V {
+        a.min(b)
+    }
+
+    #[inline(always)]
+    fn magnitude(a: V) -> V {
+        a.abs()
+    }
+}
+
+/// What `Y` finds in the first `len` of `values`, which are whole vectors.
+#[inline(always)]
+fn survey<Y: Survey, S: Simd, V: SimdFloat<S, Element: Float>>(
+    simd: S,
+    values: &[V::Element],
+    len: usize,
+) -> Findings<V::Element> {
+    let mut extremes = [V::splat(simd, Findings::none().extremes[0]); 2];
+    let (mut nan, (whole, rest)) = (extremes[0].is_nan(), values.split_at(len - len % V::LEN));
+    for vector in whole.chunks_exact(V::LEN) {
+        let vector = V::from_slice(simd, vector);
+        (extremes, nan) = (Y::add::<V, InLanes<S>>(extremes, vector), nan | vector.is_nan());
+    }
+    if whole.len() < len {
+        let numbers = V::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| (lane as u8).into(),
+        );
+        let counts = numbers.simd_lt(V::splat(simd, ((len % V::LEN) as u8).into()));
+        let vector = V::from_slice(simd, &rest[..V::LEN]);
+        let [first, second] = Y::add::<V, InLanes<S>>(extremes, vector);
+        extremes = [counts.select(first, extremes[0]), counts.select(second, extremes[1])];
+        nan |= counts & vector.is_nan();
+    }
+    macro_rules! merge_lanes {
+        ($($distance:literal),*) => {$(
+            if $distance < V::LEN {
+                let [first, second] = extremes;
+                let others = [first.rotate_elements_left::<$distance>(), second.rotate_elements_left::<$distance>()];
+                extremes = Y::merge::<V, InLanes<S>>(extremes, others);
+            }
+        )*};
+    }
+    merge_lanes!(8, 4, 2, 1);
+    Findings {
+        extremes: [extremes[0].as_slice()[0], extremes[1].as_slice()[0]],
+        has_nan: nan.any_true(),
     }
 }
 
@@ -141,7 +208,7 @@ impl<F: Float> Sums<F> {
     }
 }
 
-impl<F: Float> Row<F> for VectorRow<'_, F>
+impl<S: Simd, R: Recipe, F: Float + SimdFloatElement> Row<F> for VectorRow<'_, S, R, F>
 where
     Host: Unit<F>,
 {
@@ -149,31 +216,8 @@ where
     const KEEPS: bool = true;
 
     #[inline(always)]
-    fn survey<S: Survey>(&mut self) -> Option<Findings<F>> {
-        let [first, second] = Findings::<F>::none().extremes;
-        let mut lanes =
-            Extremes { first: [first; LANES], second: [second; LANES], nan: [0; LANES] };
-        let (whole, rest) = self.row.vectors.split_at(self.row.len / LANES);
-        for vector in whole {
-            lanes.add::<S>(vector, LANES);
-        }
-        if let [last] = rest {
-            lanes.add::<S>(last, self.row.len % LANES);
-        }
-        for step in 1..LANES.ilog2() + 1 {
-            let half = LANES >> step;
-            for lane in 0..half {
-                let [own, other] = [
-                    [lanes.first[lane], lanes.second[lane]],
-                    [lanes.first[lane + half], lanes.second[lane + half]],
-                ];
-                [lanes.first[lane], lanes.second[lane]] = S::merge::<F, Host>(own, other);
-            }
-        }
-        Some(Findings {
-            extremes: [lanes.first[0], lanes.second[0]],
-            has_nan: lanes.nan != [0; LANES],
-        })
+    fn survey<Y: Survey>(&mut self) -> Option<Findings<F>> {
+        Some(survey::<Y, S, F::Native<S>>(self.simd, self.row.lanes(), self.row.len))
     }
 
     #[inline(always)]
@@ -200,21 +244,19 @@ where
     }
 
     #[inline(always)]
-    fn write<const AFFINE: bool>(&mut self, result: impl Fn(F, F, F) -> F) {
-        let (ones, zeros) = (Vector([F::of(1.0); LANES]), Vector([F::of(-0.0); LANES]));
-        for (index, Vector(values)) in self.row.vectors.iter_mut().enumerate() {
-            let Vector(weights) =
-                *self.weight.filter(|_| AFFINE).map_or(&ones, |weight| &weight.vectors[index]);
-            let Vector(biases) =
-                *self.bias.filter(|_| AFFINE).map_or(&zeros, |bias| &bias.vectors[index]);
-            for lane in 0..LANES {
-                values[lane] = result(values[lane], weights[lane], biases[lane]);
-            }
+    fn write(&mut self, result: impl Fn(F, F, F) -> F) {
+        let values = self.row.lanes_mut();
+        let weights = &self.weight.lanes()[..if R::HAS_WEIGHT { values.len() } else { 0 }];
+        let biases = &self.bias.lanes()[..if R::ADDS_BIAS { values.len() } else { 0 }];
+        for index in 0..values.len() {
+            let weight = if R::HAS_WEIGHT { weights[index] } else { F::of(1.0) };
+            let bias = if R::ADDS_BIAS { biases[index] } else { F::of(-0.0) };
+            values[index] = result(values[index], weight, bias);
         }
     }
 
     #[inline(always)]
     fn write_one(&mut self, result: F) {
-        self.row.vectors[0].0[0] = result;
+        self.row.single = result;
     }
 }
