@@ -8,6 +8,7 @@ np.float32(1.0)
 """
 
 from samebits import _environment
+from samebits import testing as testing
 from samebits._native import *  # noqa: F403
 from samebits._native import __all__ as __all__
 

@@ -18,9 +18,11 @@ _BlockFormat: TypeAlias = Literal[
 __all__ = [
     "Accumulator",
     "DLPackArray",
+    "Diff",
     "Quantized",
     "View",
     "__version__",
+    "_run_command",
     "argmax",
     "argmin",
     "argsort",
@@ -29,6 +31,8 @@ __all__ = [
     "clip",
     "cumsum",
     "dequantize",
+    "diff",
+    "digest",
     "fclamp",
     "fmax",
     "fmin",
@@ -88,6 +92,17 @@ class Accumulator:
     def to_bytes(self) -> bytes: ...
     @staticmethod
     def from_bytes(data: bytes | bytearray | memoryview) -> Accumulator: ...
+
+@final
+class Diff:
+    @property
+    def same(self) -> bool: ...
+    def to_dict(self) -> dict[str, Any]: ...
+    def __bool__(self) -> bool: ...
+
+def diff(a: object, b: object, *, ulps: SupportsIndex | None = None) -> Diff: ...
+def digest(x: object) -> str: ...
+def _run_command(argv: Sequence[str]) -> int: ...
 
 @final
 class View:

@@ -10,7 +10,7 @@ use crate::errors::OrRaise;
 use crate::frameworks::Framework;
 
 /// Less work than this takes less time than getting the GIL back can.
-const ELEMENTS_TO_RELEASE_THE_GIL: usize = 1 << 14;
+pub const ELEMENTS_TO_RELEASE_THE_GIL: usize = 1 << 14;
 
 /// The stream of a GPU array.
 pub fn queue(ordinal: usize, stream: usize) -> PyResult<Queue<'static>> {

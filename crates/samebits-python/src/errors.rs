@@ -38,7 +38,7 @@ fn exception(error: Error) -> PyErr {
         }
         Error::Axis { .. } => axis_error(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
-        Error::NoGpu { .. } | Error::Cuda(_) => PyRuntimeError::new_err(message),
+        Error::NoGpu { .. } | Error::Capturing | Error::Cuda(_) => PyRuntimeError::new_err(message),
         Error::Allocator(cause) => {
             cause.downcast().map_or_else(|_| PyRuntimeError::new_err(message), |raised| *raised)
         }

@@ -10,6 +10,7 @@ mod elementwise;
 mod errors;
 mod frameworks;
 mod groups;
+mod inspect;
 mod lease;
 mod reduce;
 mod settings;
@@ -31,6 +32,8 @@ mod _native {
     use crate::frameworks::exported::DLPackArray;
     #[pymodule_export]
     use crate::groups::{cumsum, index_add, scatter_add, segment_max, segment_min, segment_sum};
+    #[pymodule_export]
+    use crate::inspect::{Diff, diff, digest, run_command};
     #[pymodule_export]
     use crate::reduce::{
         argmax, argmin, has_negative_zero, max, mean, min, nanmax, nanmean, nanmin, nansum, norm,

@@ -54,6 +54,18 @@ pub trait Backend {
         let mut room = crate::cpu::with_room::<u64>(bytes.div_ceil(8))?;
         Ok(Scratch::new(room.as_mut_ptr().expose_provenance() as u64, room))
     }
+
+    /// Fills `bytes` from `address`, once the plans that came before have run.
+    ///
+    /// # Safety
+    ///
+    /// That many bytes at `address` must be readable in [`Backend::place`].
+    unsafe fn download(&self, address: usize, bytes: &mut [u8]) -> Result<()> {
+        let source = std::ptr::with_exposed_provenance(address);
+        // SAFETY: as the caller promises, and `bytes` is borrowed exclusively.
+        unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(source, bytes.len()) };
+        Ok(())
+    }
 }
 
 /// Something that computes: a [`Cpu`](crate::Cpu) or a [`Gpu`](crate::cuda::Gpu). All give the same bits.

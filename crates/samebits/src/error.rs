@@ -83,6 +83,8 @@ pub enum Error {
         "a replayed CUDA graph met a NaN that its output type cannot hold, and left that output unwritten"
     )]
     NanInReplay,
+    #[error("the host cannot read an array while its stream captures a CUDA graph")]
+    Capturing,
     #[error("{argument} is in {actual}, but the call runs on {expected}")]
     WrongPlace { argument: &'static str, expected: Place, actual: Place },
     #[error(

@@ -15,6 +15,7 @@
 //! | `ndarray` arrays | the `ndarray` module, with that feature |
 //! | sums that arrive in parts | [`Accumulator`] |
 //! | your own terms or operator | [`Cpu::transform_sum`] and [`Cpu::transform_reduce`] |
+//! | why two arrays differ | [`diff`] and [`digest`] |
 //! | single values | [`minifloat`] and [`scalar`] |
 //! | GPU memory | the methods of [`cuda::Gpu`] |
 //! | strided arrays, or types and devices chosen at run time | [`View`] and [`Device`] |
@@ -28,6 +29,7 @@ mod elementwise;
 mod emulator;
 mod error;
 mod gpu;
+pub mod inspect;
 mod layout;
 #[cfg(feature = "ndarray")]
 pub mod ndarray;
@@ -49,6 +51,7 @@ pub use elementwise::{Elementwise, Operand, Scalar, broadcast_shapes};
 pub use emulator::Emulator;
 pub use error::{Error, Result};
 pub use half;
+pub use inspect::{diff, digest};
 pub use layout::Layout;
 pub use quantize::{Quantized, Scaling, quantized_shapes};
 pub use reduce::{Determinism, ReduceOptions, Reduction};

@@ -5,6 +5,7 @@ mod blocks;
 mod f16c;
 mod float_environment;
 mod groups;
+pub(crate) mod inspect;
 mod map;
 mod memory;
 mod pages;

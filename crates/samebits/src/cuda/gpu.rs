@@ -161,6 +161,11 @@ impl Backend for Gpu {
     fn staging(&self, bytes: usize) -> Result<Scratch> {
         self.queue.staging(bytes)
     }
+
+    unsafe fn download(&self, address: usize, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { Backend::download(&self.queue, address, bytes) }
+    }
 }
 
 impl std::fmt::Debug for Gpu {

@@ -33,6 +33,11 @@ impl PtxTarget {
         self.row().0
     }
 
+    /// The least compute capability that runs it, times ten.
+    pub const fn capability(self) -> u32 {
+        self.row().1
+    }
+
     /// The name, the compute capability times ten, and the archive.
     const fn row(self) -> (&'static str, u32, &'static [u8]) {
         static SM_75: &[u8] = include_bytes!("../../ptx/sm_75.zip");

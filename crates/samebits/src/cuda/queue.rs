@@ -209,6 +209,15 @@ impl Backend for Queue<'_> {
         let _entered = self.enter()?;
         self.scratch(bytes.max(1))
     }
+
+    unsafe fn download(&self, address: usize, bytes: &mut [u8]) -> Result<()> {
+        let _entered = self.enter()?;
+        if self.is_capturing()? {
+            return Err(Error::Capturing);
+        }
+        // SAFETY: as the caller promises.
+        unsafe { Queue::download(self, address as u64, bytes) }
+    }
 }
 
 impl Launcher for Queue<'_> {

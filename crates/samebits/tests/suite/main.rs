@@ -15,6 +15,7 @@ mod cpu_sort;
 mod cuda;
 mod elementwise;
 mod golden;
+mod inspect;
 mod layouts;
 mod minifloat;
 mod reduce;

@@ -1,0 +1,118 @@
+//! Checkpoints of several files: a folder, or the shards that an index names.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+use super::{
+    Kind, Mapped, Tensor, UNPICKLING, check_count, has_extension, npy, npz, safetensors,
+    sort_by_name,
+};
+use crate::arguments::Selection;
+
+/// This bounds the memory that parsing takes.
+const MAX_INDEX_BYTES: usize = 32 << 20;
+
+/// The tensors of the folder's index, or without one of all its tensor files.
+pub fn tensors(folder: &Path, selection: &Selection) -> Result<Vec<Tensor>> {
+    let mut names: Vec<PathBuf> = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        // Such as the `._` companions that macOS leaves.
+        if !name.as_encoded_bytes().starts_with(b".") {
+            names.push(name.into());
+        }
+    }
+    names.sort();
+    let having = |extensions: &[&str]| {
+        Vec::from_iter(
+            names.iter().filter(|name| extensions.iter().any(|own| has_extension(name, own))),
+        )
+    };
+    let is_index = |name: &&PathBuf| name.to_string_lossy().contains(".safetensors.index.");
+    match Vec::from_iter(having(&["json"]).into_iter().filter(is_index))[..] {
+        [] => {}
+        [index] => {
+            let tensors = Mapped::open(&folder.join(index))
+                .and_then(|file| indexed_tensors(&file, selection));
+            return tensors.with_context(|| index.display().to_string());
+        }
+        [one, other, ..] => {
+            bail!("it has the indexes {} and {}: name one", one.display(), other.display())
+        }
+    }
+
+    let (files, mut tensors) = (having(&["safetensors", "npz", "npy"]), Vec::new());
+    if files.is_empty() {
+        if let Some(pickle) = having(&["pt", "pth", "bin", "ckpt"]).first() {
+            bail!("{}: {UNPICKLING}", pickle.display());
+        }
+        bail!("the folder has no .safetensors, .npz or .npy file");
+    }
+    for name in files {
+        tensors.extend(
+            of_part(&folder.join(name), selection).with_context(|| name.display().to_string())?,
+        );
+        check_count(tensors.len())?;
+    }
+    sort_by_name(&mut tensors);
+    Ok(tensors)
+}
+
+/// The tensors of one file among several. An `.npy` file's array takes the file's name.
+fn of_part(path: &Path, selection: &Selection) -> Result<Vec<Tensor>> {
+    let (file, stem) =
+        (Mapped::open(path)?, path.file_stem().unwrap_or_default().to_string_lossy());
+    match Kind::of(&file)? {
+        Kind::Npy if !selection.filter.takes(&stem) => Ok(Vec::new()),
+        Kind::Npy => Ok(vec![npy::of_file(&file, &stem, selection)?]),
+        Kind::Npz => npz::tensors(&file, selection),
+        Kind::Safetensors => safetensors::tensors(&file, selection),
+        Kind::Index => bail!("it is not a tensor file"),
+    }
+}
+
+/// Text that stays in the index's own bytes unless it has escapes.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Deserialize)]
+struct Index<'a> {
+    #[serde(borrow)]
+    weight_map: BTreeMap<Text<'a>, Text<'a>>,
+}
+
+/// The tensors of each shard that `index` names, which must have those that it says.
+pub fn indexed_tensors(index: &Mapped, selection: &Selection) -> Result<Vec<Tensor>> {
+    let size = index.bytes().len();
+    ensure!(
+        size <= MAX_INDEX_BYTES,
+        "it has {size} bytes, and the limit for an index is {MAX_INDEX_BYTES}"
+    );
+    let (text, ..) = encoding_rs::UTF_8.decode(index.bytes());
+    let Index { weight_map } =
+        serde_json::from_str(&text).context("it is not a checkpoint's index")?;
+    check_count(weight_map.len())?;
+    let mut shards = BTreeMap::<&str, Vec<&str>>::new();
+    weight_map.iter().for_each(|(name, shard)| shards.entry(&shard.0).or_default().push(&name.0));
+
+    let mut tensors = Vec::new();
+    for (shard, names) in shards {
+        let own = of_part(&index.path.with_file_name(shard), selection)
+            .with_context(|| format!("shard {shard}"))?;
+        let present: HashSet<&str> = own.iter().map(|tensor| &*tensor.name).collect();
+        if let Some(name) =
+            names.iter().find(|name| selection.filter.takes(name) && !present.contains(*name))
+        {
+            bail!("it puts tensor {name} in shard {shard}, which does not have it");
+        }
+        tensors.extend(own);
+        check_count(tensors.len())?;
+    }
+    sort_by_name(&mut tensors);
+    Ok(tensors)
+}

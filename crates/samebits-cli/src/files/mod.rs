@@ -1,0 +1,115 @@
+//! Finding the tensors in files. Only headers are read until a [`Reader`] asks for more.
+
+mod folder;
+mod mapped;
+mod npy;
+mod npz;
+mod reader;
+mod safetensors;
+mod tensor;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use mapped::Mapped;
+pub use npy::VoidType;
+pub use reader::Reader;
+pub use tensor::{PIECE_BYTES, Tensor};
+
+use crate::arguments::Selection;
+
+/// Each tensor takes a little memory, so their number is bounded.
+const MAX_TENSORS: usize = 250_000;
+
+/// The selected tensors of a file or a folder, with distinct names.
+pub struct Checkpoint {
+    pub tensors: Vec<Tensor>,
+    /// Whether it is an `.npy` file, whose one array has no name and passes every filter.
+    pub is_lone_array: bool,
+}
+
+enum Kind {
+    Npy,
+    Npz,
+    Safetensors,
+    Index,
+}
+
+const UNPICKLING: &str = "it is a pickle, which can run code when it is loaded. If you trust it, convert it \
+    in Python: safetensors.torch.save_file(torch.load(path, weights_only=True), 'model.safetensors')";
+
+impl Kind {
+    /// By the first bytes, or by the name where those are damaged.
+    fn of(file: &Mapped) -> Result<Self> {
+        let named = |extension| has_extension(&file.path, extension);
+        Ok(match file.bytes() {
+            [] => bail!("the file is empty"),
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Self::Safetensors,
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Npz,
+            bytes if bytes.starts_with(b"version https://git-lfs") => {
+                bail!("it is a Git LFS pointer: fetch the data with `git lfs pull`")
+            }
+            [0x80, 2..=5, next, ..] if *next != 0 => bail!(UNPICKLING),
+            _ if named("safetensors") => Self::Safetensors,
+            _ if named("json") => Self::Index,
+            _ => bail!("it does not start as an .npy, .npz or .safetensors file does"),
+        })
+    }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+fn check_count(tensors: usize) -> Result<()> {
+    ensure!(tensors <= MAX_TENSORS, "it has over {MAX_TENSORS} tensors, which is the limit");
+    Ok(())
+}
+
+/// Puts `layers.2` before `layers.10`.
+fn sort_by_name(tensors: &mut [Tensor]) {
+    tensors.sort_unstable_by(|a, b| alphanumeric_sort::compare_str(&a.name, &b.name));
+}
+
+impl Checkpoint {
+    pub fn open(path: &Path, selection: &Selection) -> Result<Self> {
+        let open = || {
+            let checkpoint = match path.is_dir() {
+                true => Self::named(folder::tensors(path, selection)?),
+                false => Self::of_file(&Mapped::open(path)?, selection)?,
+            };
+            checkpoint.check_names().map(|()| checkpoint)
+        };
+        open().with_context(|| path.display().to_string())
+    }
+
+    fn named(tensors: Vec<Tensor>) -> Self {
+        Self { tensors, is_lone_array: false }
+    }
+
+    fn of_file(file: &Arc<Mapped>, selection: &Selection) -> Result<Self> {
+        Ok(Self::named(match Kind::of(file)? {
+            Kind::Npy => {
+                let tensors = vec![npy::of_file(file, "", selection)?];
+                return Ok(Self { tensors, is_lone_array: true });
+            }
+            Kind::Npz => npz::tensors(file, selection)?,
+            Kind::Safetensors => safetensors::tensors(file, selection)?,
+            Kind::Index => folder::indexed_tensors(file, selection)?,
+        }))
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let mut seen = HashMap::with_capacity(self.tensors.len());
+        for tensor in &self.tensors {
+            if let Some(earlier) = seen.insert(&tensor.name, tensor) {
+                let [own, other] = [earlier, tensor].map(|tensor| tensor.file.path.display());
+                bail!("tensor {} is both in {own} and in {other}", tensor.name);
+            }
+        }
+        Ok(())
+    }
+}

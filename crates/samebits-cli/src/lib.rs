@@ -1,0 +1,40 @@
+//! The `samebits` command, as a library so that the Python package can run it and share its report.
+
+mod arguments;
+mod commands;
+mod files;
+mod filter;
+mod output;
+mod report;
+mod workers;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use clap::Parser;
+pub use output::escaped;
+pub use report::{Outcome, Report, pair_names};
+
+/// The exit statuses, which are those of `cmp`.
+const SAME: u8 = 0;
+const DIFFERENT: u8 = 1;
+const TROUBLE: u8 = 2;
+
+/// Runs a command line, whose first word is the program's name, and returns its exit status.
+pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = match arguments::Arguments::try_parse_from(words) {
+        Ok(arguments) => arguments,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { TROUBLE } else { SAME };
+        }
+    };
+    match commands::run(&arguments) {
+        Ok(true) => SAME,
+        Ok(false) => DIFFERENT,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "samebits: {}", escaped(&format!("{error:#}")));
+            TROUBLE
+        }
+    }
+}
