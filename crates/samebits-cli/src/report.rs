@@ -41,9 +41,14 @@ impl Outcome {
 pub fn pair_names<'a>(
     [a, b]: [impl Iterator<Item = &'a str>; 2],
 ) -> Vec<(&'a str, [Option<usize>; 2])> {
-    let mut unpaired: HashMap<_, _> = b.zip(0..).collect();
-    let mut pairs: Vec<_> =
-        a.zip(0..).map(|(name, own)| (name, [Some(own), unpaired.remove(name)])).collect();
+    let (mut a, mut b, mut pairs) = (a.zip(0..).peekable(), b.zip(0..).peekable(), Vec::new());
+    // Most often both have the same names in the same order, which needs no table.
+    while let Some((name, place)) = a.next_if(|own| b.peek() == Some(own)) {
+        pairs.push((name, [Some(place); 2]));
+        b.next();
+    }
+    let mut unpaired: HashMap<_, _> = b.collect();
+    pairs.extend(a.map(|(name, own)| (name, [Some(own), unpaired.remove(name)])));
     let first_of_b = pairs.len();
     pairs.extend(unpaired.into_iter().map(|(name, other)| (name, [None, Some(other)])));
     pairs[first_of_b..].sort_unstable_by_key(|&(_, places)| places);

@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use samebits::Cpu;
 
 /// Each worker has buffers, so their number is bounded. Any further cores help inside a piece.
-const MAX_WORKERS: usize = 8;
+const MAX_WORKERS: usize = 6;
 /// Work that ends sooner shows no bar.
 const PATIENCE: Duration = Duration::from_millis(300);
 
@@ -97,4 +97,15 @@ pub fn map<T: Sync, R: Send>(
     });
     results.sort_unstable_by_key(|&(number, _)| number);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// The results of two tasks, which run `at_once` or in turn.
+pub fn both<R: Send>(at_once: bool, a: impl FnOnce() -> R, b: impl FnOnce() -> R + Send) -> [R; 2] {
+    if !at_once {
+        return [a(), b()];
+    }
+    thread::scope(|scope| {
+        let b = scope.spawn(b);
+        [a(), b.join().expect("no task panics")]
+    })
 }

@@ -1,7 +1,6 @@
 //! `diff` and `digest`, of arrays and of containers of them.
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use samebits::cuda::Queue;
@@ -64,26 +63,24 @@ struct Input<'py> {
 
 impl<'py> Input<'py> {
     fn read(x: &Object<'py>, argument: &str) -> PyResult<Self> {
-        let py = x.py();
-        let array = match torch::owning(x)? {
-            None => Array::read(x, argument)?,
-            Some(_) => {
-                let x = x.call_method0(intern!(py, "detach"))?;
-                match torch::packed_fp4_as_bytes(&x)? {
-                    None => Array::read(&x, argument)?,
-                    Some(bytes) => {
-                        let codes =
-                            py.import("samebits._containers")?.call_method1("nibbles", (bytes,))?;
-                        Array::read(&codes, argument)?.carrying(DType::F4E2M1Fn, argument)?
-                    }
-                }
-            }
-        };
+        let array = match Array::read(x, argument) {
+            Err(_) if torch::owning(x)?.is_some() => Self::read_refused_tensor(x, argument),
+            read => read,
+        }?;
         let queue = match array.memory.place {
             Place::Host => None,
             Place::Cuda { ordinal, stream } => Some(queue(ordinal, stream)?),
         };
         Ok(Self { array, queue })
+    }
+
+    /// Other calls refuse a tensor that needs a gradient, or that is packed. Asking each tensor
+    /// about that first would double the time of a small call.
+    fn read_refused_tensor(x: &Object<'py>, argument: &str) -> PyResult<Array<'py>> {
+        let x = x.call_method0("detach")?;
+        let Some(bytes) = torch::packed_fp4_as_bytes(&x)? else { return Array::read(&x, argument) };
+        let codes = x.py().import("samebits._containers")?.call_method1("nibbles", (bytes,))?;
+        Array::read(&codes, argument)?.carrying(DType::F4E2M1Fn, argument)
     }
 
     fn of_entry((name, x): &(String, Object<'py>), argument: &str) -> PyResult<Self> {

@@ -1,7 +1,6 @@
 //! `samebits diff`.
 
 use std::path::Path;
-use std::thread;
 
 use anyhow::{Result, bail};
 use samebits::inspect::Diff;
@@ -67,20 +66,12 @@ fn compare(
     let (mut own, mut other) = (Reader::new(a)?, Reader::new(b)?);
     for positions in a.pieces() {
         let (cpu, bytes) = (share.cpu(), positions.len() * a.dtype.size());
-        let is_slow = !a.is_plain() && !b.is_plain() && bytes >= BYTES_TO_DECODE_APART;
-        let (own, other) = (&mut own, &mut other);
-        let (own_buffer, other_buffer, same_positions) =
-            (&mut *own_buffer, &mut *other_buffer, positions.clone());
-        let read_other = move || other.read(cpu, same_positions, other_buffer);
-        let pieces = if is_slow && cpu.threads() > 1 {
-            thread::scope(|scope| {
-                let other = scope.spawn(read_other);
-                [own.read(cpu, positions, own_buffer), other.join().expect("no reader panics")]
-            })
-        } else {
-            [own.read(cpu, positions, own_buffer), read_other()]
-        };
-        let [own, other] = pieces;
+        let are_slow = !a.is_plain() && !b.is_plain() && bytes >= BYTES_TO_DECODE_APART;
+        let [own, other] = workers::both(
+            are_slow && cpu.threads() > 1,
+            || own.read(cpu, positions.clone(), own_buffer),
+            || other.read(cpu, positions.clone(), other_buffer),
+        );
         diff.update(cpu, [own?, other?])?;
         progress.advance(bytes);
     }

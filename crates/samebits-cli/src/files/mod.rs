@@ -71,7 +71,18 @@ fn check_count(tensors: usize) -> Result<()> {
 
 /// Puts `layers.2` before `layers.10`.
 fn sort_by_name(tensors: &mut [Tensor]) {
-    tensors.sort_unstable_by(|a, b| alphanumeric_sort::compare_str(&a.name, &b.name));
+    tensors.sort_by_cached_key(|tensor| {
+        let mut key = Vec::with_capacity(tensor.name.len() + 8);
+        for run in tensor.name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+        {
+            if run[0].is_ascii_digit() {
+                // A number with more digits is greater.
+                key.extend([b'0', run.len().try_into().unwrap_or(u8::MAX)]);
+            }
+            key.extend(run);
+        }
+        key
+    });
 }
 
 impl Checkpoint {

@@ -1,5 +1,7 @@
 //! NumPy's `.npy` headers.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::io::Read;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -18,6 +20,7 @@ use crate::arguments::Selection;
 const MAX_HEADER_BYTES: usize = 10_000;
 /// The magic string, the version and the longest form of the header's length.
 const PREAMBLE_BYTES: usize = 12;
+const REMEMBERED_HEADERS: usize = 32;
 
 /// The value of a `--dtype`: what void elements of its size are, in tensors with a matching name.
 #[derive(Clone)]
@@ -56,14 +59,7 @@ impl Header {
     /// Reads the header of an `.npy` file of `size` bytes, and checks that it accounts for them all.
     pub fn read(input: impl Read, size: u64, name: &str, selection: &Selection) -> Result<Self> {
         let text = header_text(input)?;
-        let literal = Literal::from_reader(&mut &text[..]).map_err(|error| {
-            // A syntax error goes on with a picture of its place.
-            let error = error.to_string();
-            anyhow!(
-                "its header is not valid: {}",
-                error.split(" -->").next().unwrap_or_default().trim_end_matches([' ', ':'])
-            )
-        })?;
+        let literal = parse(&text)?;
         let descr = literal.type_descriptor.as_string().context(STRUCTURED)?;
         let (dtype, shape) = (dtype_of(descr, name, &selection.void_types)?, literal.shape);
 
@@ -87,6 +83,25 @@ impl Header {
         };
         Ok(Self { dtype, shape: shape.into(), storage, bytes: text.len() })
     }
+}
+
+/// Parsing takes longer than reading a small tensor, and a checkpoint repeats a few headers.
+fn parse(text: &[u8]) -> Result<Literal> {
+    thread_local!(static RECENT: RefCell<VecDeque<(Vec<u8>, Literal)>> = RefCell::default());
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, literal)) = recent.iter().find(|(own, _)| own == text) {
+            return Ok(literal.clone());
+        }
+        let literal = Literal::from_reader(&mut &text[..]).map_err(|error| {
+            // A syntax error goes on with a picture of its place.
+            let error = error.to_string();
+            let (cause, _) = error.split_once("-->").unwrap_or((&error, ""));
+            anyhow!("its header is not valid: {}", cause.trim_end_matches([' ', ':']))
+        })?;
+        recent.push_front((text.into(), literal.clone()));
+        recent.truncate(REMEMBERED_HEADERS);
+        Ok(literal)
+    })
 }
 
 const STRUCTURED: &str = "it has a structured dtype: save each field as an array of its own";

@@ -4,7 +4,6 @@ use std::io::{Read, Write};
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
 use memmap2::Mmap;
 use samebits::inspect::Source;
@@ -120,8 +119,12 @@ impl<'a> Input<'a> {
             return Ok(Self::Mapped(&stored[member.header_bytes as usize..]));
         }
         let left = member.header_bytes as usize + tensor.bytes();
-        let mut inflater =
-            Inflater { stream: CrcReader::new(DeflateDecoder::new(stored)), member, left };
+        let mut inflater = Inflater {
+            stream: DeflateDecoder::new(stored),
+            crc: crc32fast::Hasher::new(),
+            member,
+            left,
+        };
         inflater.fill(&mut vec![0; member.header_bytes as usize])?;
         match tensor.storage.is_column_major {
             true => inflater.spill().map(Self::Spilled),
@@ -131,7 +134,8 @@ impl<'a> Input<'a> {
 }
 
 struct Inflater<'a> {
-    stream: CrcReader<DeflateDecoder<&'a [u8]>>,
+    stream: DeflateDecoder<&'a [u8]>,
+    crc: crc32fast::Hasher,
     member: Member,
     left: usize,
 }
@@ -141,10 +145,11 @@ impl Inflater<'_> {
     fn fill(&mut self, bytes: &mut [u8]) -> Result<()> {
         const DAMAGED: &str = "its compressed data is damaged";
         self.stream.read_exact(bytes).context(DAMAGED)?;
+        self.crc.update(bytes);
         self.left -= bytes.len();
         if self.left == 0 {
             ensure!(self.stream.read(&mut [0]).context(DAMAGED)? == 0, "{DAMAGED}: it is too long");
-            check_crc(self.member, self.stream.crc().sum())?;
+            check_crc(self.member, self.crc.clone().finalize())?;
         }
         Ok(())
     }
