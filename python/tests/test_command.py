@@ -119,6 +119,7 @@ def test_usage():
     assert "Usage: samebits diff" in refusal("diff", "a")
     assert "--ulps" in refusal("diff", "a", "b", "--ulps=-1")
     assert "from 1 to 1024" in refusal("verify", "--threads", "0")
+    run("verify", "-i", "sum.bool", "--device=cpu", env=os.environ | {"SAMEBITS_NUM_THREADS": ""})
 
 
 def test_a_closed_pipe_keeps_the_status_and_a_full_disk_does_not():

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use samebits::Cpu;
 
 use crate::files::VoidType;
 use crate::filter::Filter;
@@ -23,8 +24,17 @@ pub struct Arguments {
     #[arg(long, global = true, display_order = 10)]
     pub json: bool,
     /// Use at most this many threads [default: one for each core]
-    #[arg(long, global = true, display_order = 10, value_name = "N", env = "SAMEBITS_NUM_THREADS")]
-    pub threads: Option<usize>,
+    #[arg(long = "threads", global = true, display_order = 10, value_name = "N")]
+    #[arg(env = "SAMEBITS_NUM_THREADS", value_parser = cpu_with_threads)]
+    pub cpu: Option<Cpu>,
+}
+
+/// An empty variable counts as unset, as it does in Python.
+fn cpu_with_threads(text: &str) -> anyhow::Result<Cpu> {
+    Ok(match text.trim() {
+        "" => Cpu::current(),
+        count => Cpu::current().with_threads(count.parse()?)?,
+    })
 }
 
 #[derive(Subcommand)]

@@ -36,6 +36,11 @@ impl Progress {
         Self { bar, start: Instant::now(), shown: Once::new() }
     }
 
+    /// For work that turns out to need doing again.
+    pub fn lengthen(&self, amount: usize) {
+        self.bar.inc_length(amount as u64);
+    }
+
     pub fn advance(&self, amount: usize) {
         if self.start.elapsed() > PATIENCE {
             // This draws only on a terminal.

@@ -10,7 +10,7 @@ use crate::arguments::Selection;
 use crate::files::{Checkpoint, PIECE_BYTES, Reader, Tensor};
 use crate::output::counted;
 use crate::report::{Outcome, Report, pair_names};
-use crate::workers::{self, Progress, Worker};
+use crate::workers::{self, Progress, Share, Worker};
 
 /// Decoding a smaller piece takes less time than starting a thread.
 const BYTES_TO_DECODE_APART: usize = 1 << 20;
@@ -58,9 +58,12 @@ fn compare(
     ulps: Option<u64>,
 ) -> Result<Outcome> {
     let mut diff = Diff::new([a.dtype, b.dtype], [&a.shape, &b.shape], ulps)?;
-    if !diff.is_comparable() || (!a.is_plain() && are_stored_alike(worker.share.cpu(), [a, b])?) {
+    if !diff.is_comparable() {
         progress.advance(a.bytes());
         return Ok(diff.into());
+    }
+    if !a.is_plain() && are_stored_alike(worker.share, progress, [a, b])? {
+        return Ok(Outcome::Identical);
     }
     let ([own_buffer, other_buffer], share) = (&mut worker.buffers, worker.share);
     let (mut own, mut other) = (Reader::new(a)?, Reader::new(b)?);
@@ -79,18 +82,22 @@ fn compare(
 }
 
 /// Whether the files hold the same bytes with the same meaning, which need no decoding then.
-fn are_stored_alike(cpu: Cpu, [a, b]: [&Tensor; 2]) -> Result<bool> {
+fn are_stored_alike(share: Share, progress: &Progress, [a, b]: [&Tensor; 2]) -> Result<bool> {
     let (own, other) = (a.stored_bytes(), b.stored_bytes());
     if a.storage != b.storage || own.len() != other.len() {
         return Ok(false);
     }
-    // Bytes that differ mostly do so from the start, which a glance sees.
-    let glance = ..own.len().min(256);
-    let mut diff = Diff::new([DType::U8; 2], [&[own.len()]; 2], None)?;
-    let mut pieces = own.chunks(PIECE_BYTES).zip(other.chunks(PIECE_BYTES));
-    while own[glance] == other[glance] && diff.is_same() {
-        let Some(piece) = pieces.next() else { return Ok(true) };
-        diff.update(cpu, piece.into())?;
+    let (mut diff, mut shown) = (Diff::new([DType::U8; 2], [&[own.len()]; 2], None)?, 0);
+    for (own, other) in own.chunks(PIECE_BYTES).zip(other.chunks(PIECE_BYTES)) {
+        diff.update(share.cpu(), [own, other])?;
+        if !diff.is_same() {
+            progress.lengthen(shown);
+            return Ok(false);
+        }
+        let step = own.len().min(a.bytes() - shown);
+        progress.advance(step);
+        shown += step;
     }
-    Ok(false)
+    progress.advance(a.bytes() - shown);
+    Ok(true)
 }

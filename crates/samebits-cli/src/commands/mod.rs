@@ -11,8 +11,8 @@ use crate::arguments::{Arguments, Command};
 use crate::output::print;
 
 /// Whether everything was the same.
-pub fn run(&Arguments { ref command, json, threads }: &Arguments) -> Result<bool> {
-    let cpu = threads.map_or(Ok(Cpu::current()), |threads| Cpu::current().with_threads(threads))?;
+pub fn run(&Arguments { ref command, json, cpu }: &Arguments) -> Result<bool> {
+    let cpu = cpu.unwrap_or_else(Cpu::current);
     match command {
         Command::Stats { paths, selection } => {
             print(&stats::run(cpu, paths, selection)?, json).map(|()| true)
