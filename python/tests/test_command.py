@@ -140,13 +140,9 @@ def test_long_work_shows_a_bar_on_a_terminal_and_can_be_interrupted():
     with open("holes.npy", "wb") as file:
         file.truncate(file.write(npy_bytes(shape=f"({2**36},)", data=b"")) + 2**38)
     terminal, screen = pty.openpty()
-    process = subprocess.Popen(
-        [*COMMAND, "stats", "holes.npy"],
-        stderr=screen,
-        env=os.environ | {"TERM": "xterm"},
-        # A shell starts background jobs with the signal ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    # A shell starts background jobs with the signal ignored.
+    command = ["env", "--default-signal=INT", "TERM=xterm", *COMMAND, "stats", "holes.npy"]
+    process = subprocess.Popen(command, stderr=screen)
     os.close(screen)
     with process, open(terminal, "rb", 0) as drawn, contextlib.ExitStack() as stack:
         stack.callback(os.remove, "holes.npy")
