@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, SupportsFloat, SupportsIndex, TypeAlias, final
 
 # An array of any supported framework; a result is of its input's kind.
@@ -17,10 +17,14 @@ _BlockFormat: TypeAlias = Literal[
 
 __all__ = [
     "Accumulator",
+    "Communicator",
+    "CommunicatorError",
     "DLPackArray",
     "Diff",
+    "PeerAccessError",
     "Quantized",
     "View",
+    "_Collective",
     "__version__",
     "_run_command",
     "argmax",
@@ -43,7 +47,10 @@ __all__ = [
     "has_negative_zero",
     "index_add",
     "is_negative_zero",
+    "layer_norm",
     "limit_ptx_target",
+    "log_softmax",
+    "logsumexp",
     "max",
     "maximum",
     "mean",
@@ -58,6 +65,7 @@ __all__ = [
     "relu",
     "relu6",
     "remove_negative_zero",
+    "rms_norm",
     "scatter_add",
     "segment_max",
     "segment_min",
@@ -65,6 +73,7 @@ __all__ = [
     "set_num_threads",
     "set_simd",
     "simd_levels",
+    "softmax",
     "sort",
     "sort_by_key",
     "std",
@@ -92,6 +101,41 @@ class Accumulator:
     def to_bytes(self) -> bytes: ...
     @staticmethod
     def from_bytes(data: bytes | bytearray | memoryview) -> Accumulator: ...
+
+class CommunicatorError(RuntimeError): ...
+class PeerAccessError(CommunicatorError): ...
+
+@final
+class Communicator:
+    def __new__(
+        cls, name: str, rank: int, size: int, *, gpu: int | None = None, timeout: float = 600.0
+    ) -> Self: ...
+    @staticmethod
+    def group(
+        size: int, *, gpus: Sequence[int] | None = None, timeout: float = 600.0
+    ) -> list[Communicator]: ...
+    @property
+    def rank(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def all_reduce(self, x: _Array, op: str = "sum", *, out: _Array | None = None) -> _Array: ...
+    def wait(self) -> None: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_exception: object) -> None: ...
+
+@final
+class _Collective:
+    def __new__(cls, x: _Array, op: str) -> Self: ...
+    @property
+    def header(self) -> int: ...
+    @staticmethod
+    def check(headers: Sequence[int]) -> None: ...
+    def reduce(self, stacked: _Array) -> _Array: ...
+    @staticmethod
+    def merge(
+        accumulator: Accumulator, op: str, all_reduce: Callable[[_Array, str], None]
+    ) -> None: ...
 
 @final
 class Diff:
@@ -261,6 +305,39 @@ def index_add(
 ) -> _Array: ...
 def scatter_add(
     x: _Array, index: _Array, source: _Array, axis: SupportsIndex = 0, *, out: _Array | None = None
+) -> _Array: ...
+def softmax(
+    x: _Array, axis: SupportsIndex = -1, *, dtype: _DType | None = None, out: _Array | None = None
+) -> _Array: ...
+def log_softmax(
+    x: _Array, axis: SupportsIndex = -1, *, dtype: _DType | None = None, out: _Array | None = None
+) -> _Array: ...
+def logsumexp(
+    x: _Array,
+    axis: SupportsIndex = -1,
+    *,
+    keepdims: bool = False,
+    dtype: _DType | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def rms_norm(
+    x: _Array,
+    weight: _Array | None = None,
+    *,
+    eps: _Number,
+    residual: _Array | None = None,
+    round_before_weight: bool = False,
+    dtype: _DType | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def layer_norm(
+    x: _Array,
+    weight: _Array | None = None,
+    bias: _Array | None = None,
+    *,
+    eps: _Number,
+    dtype: _DType | None = None,
+    out: _Array | None = None,
 ) -> _Array: ...
 def sort(
     x: _Array, axis: SupportsIndex = -1, descending: bool = False, *, out: _Array | None = None

@@ -2,7 +2,7 @@
 
 use samebits_core::Fault;
 
-use crate::{DType, Place, Scalar};
+use crate::{DType, Failure, Place, Scalar};
 
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -18,6 +18,8 @@ pub enum Error {
     IndexType { len: usize, output: DType },
     #[error("{operation} takes floats, not {input}")]
     InputType { operation: &'static str, input: DType },
+    #[error("{argument} has dtype {dtype}, but needs {needed}")]
+    ArgumentType { argument: &'static str, dtype: DType, needed: &'static str },
     #[error("dequantize cannot give {dtype}: it needs a float type that has NaN")]
     DequantizedType { dtype: DType },
     #[error("{} has dtype {} and {} has dtype {}: cast one of them", arguments[0], dtypes[0], arguments[1], dtypes[1])]
@@ -101,6 +103,18 @@ pub enum Error {
     TooManyAxes { axes: usize, limit: usize },
     #[error("{setting} cannot be {value:?}: it must be {allowed}")]
     Setting { setting: &'static str, value: String, allowed: String },
+    #[error("the ranks of {name:?} could not meet: {problem}")]
+    Join { name: String, problem: String },
+    #[error("the GPU of rank {rank} cannot share memory with the others (CUDA error {code})")]
+    PeerAccess { rank: usize, code: u32 },
+    #[error("the all-reduce failed: {0}")]
+    Collective(Failure),
+    #[error("an earlier all-reduce failed, so the communicator takes no more calls: {0}")]
+    EarlierCollective(Failure),
+    #[error("x is in {place}, but the communicator was not made for that GPU's primary context")]
+    OtherGpu { place: Place },
+    #[error("the communicator belongs to the process that this one was forked from")]
+    Forked,
     #[error("no usable GPU: {reason}")]
     NoGpu { reason: String },
     #[error("out of memory for {bytes} bytes in {place}")]

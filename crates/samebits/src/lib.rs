@@ -14,6 +14,7 @@
 //! | slices | the functions here, such as [`sum`] |
 //! | `ndarray` arrays | the `ndarray` module, with that feature |
 //! | sums that arrive in parts | [`Accumulator`] |
+//! | sums over processes or GPUs | the `comm` module, on Linux |
 //! | your own terms or operator | [`Cpu::transform_sum`] and [`Cpu::transform_reduce`] |
 //! | why two arrays differ | [`diff`] and [`digest`] |
 //! | single values | [`minifloat`] and [`scalar`] |
@@ -21,6 +22,8 @@
 //! | strided arrays, or types and devices chosen at run time | [`View`] and [`Device`] |
 
 mod accumulator;
+#[cfg(target_os = "linux")]
+pub mod comm;
 pub mod cpu;
 pub mod cuda;
 mod device;
@@ -28,6 +31,7 @@ mod elementwise;
 #[cfg(feature = "emulator")]
 mod emulator;
 mod error;
+mod exchange;
 mod gpu;
 pub mod inspect;
 mod layout;
@@ -35,6 +39,7 @@ mod layout;
 pub mod ndarray;
 mod quantize;
 mod reduce;
+mod rows;
 mod scan;
 mod segments;
 mod slices;
@@ -50,11 +55,13 @@ pub use elementwise::{Elementwise, Operand, Scalar, broadcast_shapes};
 #[cfg(feature = "emulator")]
 pub use emulator::Emulator;
 pub use error::{Error, Result};
+pub use exchange::{Collective, Failure};
 pub use half;
 pub use inspect::{diff, digest};
 pub use layout::Layout;
 pub use quantize::{Quantized, Scaling, quantized_shapes};
 pub use reduce::{Determinism, ReduceOptions, Reduction};
+pub use rows::NormOptions;
 pub use samebits_core::{
     BlockFormat, DType, Element, Encoding, Format, Overflow, ScaleRounding, minifloat, scalar,
 };

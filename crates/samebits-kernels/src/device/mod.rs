@@ -5,6 +5,7 @@
 pub(crate) mod axes;
 pub mod block;
 pub(crate) mod blocks;
+pub(crate) mod exchange;
 pub mod grid;
 mod hardware;
 pub(crate) mod map;
@@ -15,6 +16,7 @@ mod probes;
 pub(crate) mod records;
 pub(crate) mod redo;
 pub mod reduce;
+pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod segments;
 pub(crate) mod sort;

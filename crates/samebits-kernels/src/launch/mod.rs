@@ -2,10 +2,12 @@
 
 pub mod axes;
 pub mod blocks;
+pub mod exchange;
 pub mod map;
 pub mod records;
 pub mod redo;
 pub mod reduce;
+pub mod rows;
 pub mod scan;
 pub mod segments;
 pub mod sort;

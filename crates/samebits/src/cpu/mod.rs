@@ -2,6 +2,7 @@
 
 mod axes;
 mod blocks;
+mod exchange;
 mod f16c;
 mod float_environment;
 mod groups;
@@ -13,6 +14,7 @@ mod pieces;
 mod pool;
 mod records;
 mod reduce;
+mod rows;
 mod simd;
 mod sort;
 mod transform;
@@ -20,8 +22,10 @@ mod transform;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub(crate) use float_environment::with_default as in_default_mode;
 pub(crate) use pages::zeros;
 pub use pages::{prefer_huge_pages, with_room};
+pub(crate) use rows::Host;
 pub use simd::Simd;
 
 use crate::device::{Arrays, Backend, Plan};
@@ -139,6 +143,11 @@ impl Backend for Cpu {
                     sort::gather(*self, plan);
                     Ok(())
                 }
+                Plan::Exchange(plan) => {
+                    exchange::run(*self, plan);
+                    Ok(())
+                }
+                Plan::Rows(plan) => rows::run(*self, plan),
                 Plan::Map(plan) => map::run(*self, plan),
                 Plan::Blocks(plan) => {
                     blocks::run(*self, plan);

@@ -1,5 +1,9 @@
 //! The hardware, as the emulator plays it. The functions are documented in `ptx.rs`.
 
+use std::sync::LazyLock;
+use std::sync::atomic::{Ordering, fence};
+use std::time::Instant;
+
 use samebits_core::{Encoding, Format, Narrower, Order, Overflow, Rule, Widener, Word};
 
 use super::Merge;
@@ -21,6 +25,10 @@ pub fn limit_registers<const REGISTERS: u32>() {}
 
 pub fn sync_block() {
     current().wait(Wait::Block);
+}
+
+pub fn all_in_block(vote: bool) -> bool {
+    current().vote(vote)
 }
 
 pub fn sync_warp() {
@@ -94,6 +102,29 @@ pub fn pause() {
     current().wait(Wait::Turn);
 }
 
+pub fn peek_system(wanted: bool, address: u64) -> u64 {
+    if !wanted {
+        return 0;
+    }
+    pause();
+    current().block.memory.atomic(address).load(Ordering::Relaxed)
+}
+
+pub fn post_system(address: u64, word: u64) {
+    current().block.memory.atomic(address).store(word, Ordering::Relaxed);
+}
+
+pub fn fence_system() {
+    fence(Ordering::AcqRel);
+}
+
+/// Only a long wait asks, and what it waits for is another thread of the host.
+pub fn clock() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    std::thread::yield_now();
+    START.elapsed().as_nanos() as u64
+}
+
 pub fn store<W: Word>(address: u64, value: W) {
     current().block.memory.write(address, value);
 }
@@ -116,6 +147,8 @@ pub fn offset(address: u64, bytes: i64) -> u64 {
 pub fn opaque(value: u32) -> u32 {
     value
 }
+
+pub fn keep_branch() {}
 
 pub fn prefetch(address: u64) {
     load::<u8>(address);
@@ -193,6 +226,16 @@ pub fn enclose(lower: f64, upper: f64) -> [f32; 2] {
 
 pub fn sqrt(a: f64) -> f64 {
     a.sqrt()
+}
+
+pub fn sqrt_f32(a: f32) -> f32 {
+    a.sqrt()
+}
+
+pub fn narrow_bf16x2(low: f32, high: f32) -> u32 {
+    assert!(is_ampere(), "sm_75 has no such instruction");
+    let narrower = Narrower::new(Format::BF16, Overflow::NonFinite);
+    narrower.narrow(low) | narrower.narrow(high) << 16
 }
 
 pub fn truncate(value: f32) -> i64 {
