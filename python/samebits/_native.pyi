@@ -20,11 +20,13 @@ __all__ = [
     "Communicator",
     "CommunicatorError",
     "DLPackArray",
+    "Diff",
     "PeerAccessError",
     "Quantized",
     "View",
     "_Collective",
     "__version__",
+    "_run_command",
     "argmax",
     "argmin",
     "argsort",
@@ -33,6 +35,8 @@ __all__ = [
     "clip",
     "cumsum",
     "dequantize",
+    "diff",
+    "digest",
     "fclamp",
     "fmax",
     "fmin",
@@ -132,6 +136,17 @@ class _Collective:
     def merge(
         accumulator: Accumulator, op: str, all_reduce: Callable[[_Array, str], None]
     ) -> None: ...
+
+@final
+class Diff:
+    @property
+    def same(self) -> bool: ...
+    def to_dict(self) -> dict[str, Any]: ...
+    def __bool__(self) -> bool: ...
+
+def diff(a: object, b: object, *, ulps: SupportsIndex | None = None) -> Diff: ...
+def digest(x: object) -> str: ...
+def _run_command(argv: Sequence[str]) -> int: ...
 
 @final
 class View:

@@ -39,7 +39,7 @@ pub fn exception(error: Error) -> PyErr {
         }
         Error::Axis { .. } => axis_error(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
-        Error::NoGpu { .. } | Error::Cuda(_) => PyRuntimeError::new_err(message),
+        Error::NoGpu { .. } | Error::Capturing | Error::Cuda(_) => PyRuntimeError::new_err(message),
         Error::PeerAccess { .. } => PeerAccessError::new_err(message),
         Error::Join { .. } | Error::Collective(_) | Error::EarlierCollective(_) | Error::Forked => {
             CommunicatorError::new_err(message)

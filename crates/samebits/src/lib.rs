@@ -16,6 +16,7 @@
 //! | sums that arrive in parts | [`Accumulator`] |
 //! | sums over processes or GPUs | the `comm` module, on Linux |
 //! | your own terms or operator | [`Cpu::transform_sum`] and [`Cpu::transform_reduce`] |
+//! | why two arrays differ | [`diff`] and [`digest`] |
 //! | single values | [`minifloat`] and [`scalar`] |
 //! | GPU memory | the methods of [`cuda::Gpu`] |
 //! | strided arrays, or types and devices chosen at run time | [`View`] and [`Device`] |
@@ -32,6 +33,7 @@ mod emulator;
 mod error;
 mod exchange;
 mod gpu;
+pub mod inspect;
 mod layout;
 #[cfg(feature = "ndarray")]
 pub mod ndarray;
@@ -55,6 +57,7 @@ pub use emulator::Emulator;
 pub use error::{Error, Result};
 pub use exchange::{Collective, Failure};
 pub use half;
+pub use inspect::{diff, digest};
 pub use layout::Layout;
 pub use quantize::{Quantized, Scaling, quantized_shapes};
 pub use reduce::{Determinism, ReduceOptions, Reduction};

@@ -6,6 +6,7 @@ mod exchange;
 mod f16c;
 mod float_environment;
 mod groups;
+pub(crate) mod inspect;
 mod map;
 mod memory;
 mod pages;

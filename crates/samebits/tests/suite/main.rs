@@ -17,6 +17,7 @@ mod cpu_sort;
 mod cuda;
 mod elementwise;
 mod golden;
+mod inspect;
 mod layouts;
 mod minifloat;
 mod reduce;
