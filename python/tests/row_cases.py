@@ -36,5 +36,3 @@ def rows(dtype, length, count=1, seed=0):
         normal * float(info.smallest_normal),
     ]
     return np.concatenate(kinds).astype(dtype)
-
-

@@ -87,5 +87,3 @@ def test_the_error_in_other_types_and_for_any_eps(function):
     x = rows("bfloat16", 9)
     for dtype, eps in [("float32", 1e-50), ("float64", 5e-324), ("float32", 1e300), ("float16", 2)]:
         assert worst_error(function, x, eps, dtype=dtype) <= bound(dtype), (dtype, eps)
-
-

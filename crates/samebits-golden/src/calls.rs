@@ -1,7 +1,7 @@
 //! How a device runs each operation on a vector of codes.
 
 use samebits::{
-    Accumulator, BlockFormat, DType, Elementwise, Error, Operand, Overflow, Quantized,
+    Accumulator, BlockFormat, DType, Elementwise, Error, NormOptions, Operand, Overflow, Quantized,
     ReduceOptions, Reduction, Result, ScaleRounding, Scaling, ScanOptions, SortOptions, Words,
 };
 
@@ -45,7 +45,15 @@ pub enum Call {
     IndexAdd,
     /// Likewise.
     ScatterAdd,
+    /// The row function of this name, of the first of the [`thirds`]. The others are its weight and
+    /// its bias, if it takes those.
+    Row(&'static str),
+    /// The sum of the first two [`thirds`] on each of two ranks.
+    AllReduce,
 }
+
+/// That of the norms.
+pub const EPS: f64 = 1e-5;
 
 /// The operands of [`Call::Map`].
 pub fn thirds(codes: &[u64]) -> [&[u64]; 3] {
@@ -138,6 +146,25 @@ impl Call {
                 [(reduction.default_output(dtype), offsets(len).len() - 1)],
                 |[x, offsets], [mut out]| device.reduce_segments(reduction, &x, &offsets, &mut out),
             ),
+            Self::Row(function) => {
+                let results = if function == "logsumexp" { 1 } else { len / 3 };
+                let inputs = thirds(codes).map(|codes| (dtype, codes));
+                machine.run(
+                    inputs,
+                    [(Reduction::Mean.default_output(dtype), results)],
+                    |[x, weight, bias], [mut out]| {
+                        let options = NormOptions::new(EPS).weight(weight);
+                        match function {
+                            "softmax" => device.softmax(&x, 0, &mut out),
+                            "log_softmax" => device.log_softmax(&x, 0, &mut out),
+                            "logsumexp" => device.logsumexp(&x, 0, &mut out),
+                            "rms_norm" => device.rms_norm(&x, &options, &mut out),
+                            _ => device.layer_norm(&x, &options.bias(bias), &mut out),
+                        }
+                    },
+                )
+            }
+            Self::AllReduce => unreachable!("its ranks outlast one call"),
             Self::IndexAdd | Self::ScatterAdd => machine.run(
                 [(dtype, &codes[..3]), (DType::I64, &indices(len)), x],
                 [(dtype, 3)],

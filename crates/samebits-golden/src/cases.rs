@@ -50,5 +50,13 @@ pub fn cases() -> Vec<Case> {
     add("segment_max", Call::Segments(Reduction::Max), DType::ALL, 60);
     add("index_add", Call::IndexAdd, DType::ALL, 60);
     add("scatter_add", Call::ScatterAdd, DType::ALL, 60);
+
+    let floats: Vec<_> =
+        DType::ALL.iter().copied().filter(|dtype| dtype.format().is_some()).collect();
+    for function in ["softmax", "log_softmax", "logsumexp", "rms_norm", "layer_norm"] {
+        add(function, Call::Row(function), &floats, 120);
+    }
+    #[cfg(target_os = "linux")]
+    add("all_reduce", Call::AllReduce, DType::ALL, 120);
     cases
 }

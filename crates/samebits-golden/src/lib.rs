@@ -9,11 +9,13 @@
 mod calls;
 mod cases;
 mod machine;
+#[cfg(target_os = "linux")]
+mod ranks;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub use calls::{Call, indices, offsets, thirds};
+pub use calls::{Call, EPS, indices, offsets, thirds};
 pub use cases::cases;
 pub use machine::Machine;
 use samebits::{DType, Result};
@@ -46,7 +48,14 @@ impl Case {
 
     /// The digest of what `machine` computes.
     pub fn digest_on(&self, machine: Machine) -> Result<String> {
-        self.digest(|codes| self.call.results(machine, self.dtype, codes))
+        match self.call {
+            #[cfg(target_os = "linux")]
+            Call::AllReduce => {
+                let mut ranks = ranks::Ranks::new(machine)?;
+                self.digest(|codes| ranks.sums(self.dtype, codes))
+            }
+            call => self.digest(|codes| call.results(machine, self.dtype, codes)),
+        }
     }
 
     /// The digest of the codes that `results` gives for the codes of each input.

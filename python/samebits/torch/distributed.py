@@ -6,6 +6,7 @@ import weakref
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import GradBucket
 
 from samebits import Accumulator
 from samebits.torch._transports import Transports
@@ -74,7 +75,7 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 def all_reduce_hook(
-    group: dist.ProcessGroup | None, bucket: dist.GradBucket
+    group: dist.ProcessGroup | None, bucket: GradBucket
 ) -> torch.futures.Future[torch.Tensor]:
     """Gives DistributedDataParallel the exact mean: `model.register_comm_hook(group, this)`."""
     gradients = bucket.buffer()

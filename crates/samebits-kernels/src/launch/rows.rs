@@ -34,14 +34,15 @@ impl Storage {
         .find_map(|(own, storage)| (own == format).then_some(storage))
     }
 
-    /// The bytes of an element.
+    /// log2 of the bytes of an element. A `match` would become a table in a kernel.
     #[inline(always)]
-    pub const fn size(self) -> usize {
-        match self {
-            Self::F64 => 8,
-            Self::F32 => 4,
-            Self::F16 | Self::BF16 => 2,
-        }
+    pub fn size_bits(self) -> u32 {
+        3 - (self as u32).min(2)
+    }
+
+    /// The bytes of an element.
+    pub fn size(self) -> usize {
+        1 << self.size_bits()
     }
 }
 

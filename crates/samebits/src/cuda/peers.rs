@@ -203,11 +203,11 @@ impl Peers {
     pub fn leave(self) -> Option<Workspace> {
         let _ = inside(&self.queue, || {
             result::ctx::synchronize()?;
-            let mut imported = self.reached.iter().filter(|(_, is_imported)| *is_imported);
-            // SAFETY: each was opened once, and no kernel is left to use it.
-            Ok(imported.try_for_each(|&(address, _)| {
-                unsafe { sys::cuIpcCloseMemHandle(address) }.result()
-            })?)
+            for &(address, _) in self.reached.iter().filter(|(_, is_imported)| *is_imported) {
+                // SAFETY: each was opened once, and no kernel is left to use it.
+                unsafe { sys::cuIpcCloseMemHandle(address) }.result()?;
+            }
+            Ok(())
         });
         self.own
     }

@@ -3,8 +3,8 @@
 //! For a new operation, `the_oracle_has_the_golden_digests` fails and prints the lines to add.
 
 use samebits::{DType, Reduction, Result};
-use samebits_golden::{Call, Case, GOLDEN, Machine, cases, indices, offsets, thirds};
-use samebits_oracle::Summary;
+use samebits_golden::{Call, Case, EPS, GOLDEN, Machine, cases, indices, offsets, thirds};
+use samebits_oracle::{RowCall, Summary};
 
 use crate::backend::{Backend, floats, oracle};
 use crate::{blocks, cast, elementwise, reduce, scan, segments, sort, statistic};
@@ -53,6 +53,32 @@ fn expected(case: &Case, codes: &[u64]) -> Vec<u64> {
         Call::Segments(reduction) => grouped(segments::Call::Segments(reduction), offsets(len)),
         Call::IndexAdd => grouped(segments::Call::IndexAdd(0), indices(len)),
         Call::ScatterAdd => grouped(segments::Call::ScatterAdd(0), indices(len)),
+        Call::Row(function) => {
+            let ([x, weight, bias], output) =
+                (thirds(codes), oracle(Reduction::Mean.default_output(dtype)));
+            let weight = function.ends_with("norm").then_some((of, weight));
+            let bias = (function == "layer_norm").then_some((of, bias));
+            RowCall {
+                function,
+                input: of,
+                output,
+                eps: EPS,
+                weight,
+                bias,
+                round_before_weight: false,
+            }
+            .results(x)
+            .unwrap()
+        }
+        Call::AllReduce => {
+            let ([first, second, _], name) =
+                (thirds(codes), if dtype == DType::Bool { "max" } else { "sum" });
+            let sums = first
+                .iter()
+                .zip(second)
+                .map(|(&a, &b)| Summary::of(of, [a, b]).result(name, of).unwrap());
+            sums.collect::<Vec<_>>().repeat(2)
+        }
     }
 }
 

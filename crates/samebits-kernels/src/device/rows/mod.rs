@@ -80,7 +80,7 @@ pub fn run<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize, const REGI
     // The elements before the first aligned group and after the last make one more slot.
     let (mut body, mut edge) = (0..len, 0..0);
     if HELD && !R::HAS_WEIGHT {
-        let misplaced = (input.address >> input.storage.size().trailing_zeros()) as u32;
+        let misplaced = (input.address >> input.storage.size_bits()) as u32;
         let head = len.min((misplaced.wrapping_neg() % GROUP as u32).into());
         body = head..len - (len - head) % GROUP as u64;
         let own = u64::from(member) + if u64::from(member) < head { 0 } else { body.end - head };

@@ -83,7 +83,7 @@ where
             if lines.to_sum != 0 {
                 lines::read(level, beside(lines.to_residual), residual.values());
                 dispatch!(level, _ => for (value, &added) in row.values().iter_mut().zip(&*residual.values()) {
-                    *value = *value + added;
+                    *value += added;
                 });
                 lines::write(level, beside(lines.to_sum), row.values());
                 lines::read(level, beside(lines.to_sum), row.values());

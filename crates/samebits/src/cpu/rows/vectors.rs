@@ -188,10 +188,10 @@ impl<F: Float> Sums<F> {
         filled: usize,
         term: &impl Fn(F) -> (F, Digits<F>),
     ) {
-        for lane in 0..LANES {
-            let (kept, digits) = term(values[lane]);
+        for (lane, value) in values.iter_mut().enumerate() {
+            let (kept, digits) = term(*value);
             let sum = self.lane(lane).plus(digits.only_if((lane as u32) < filled as u32));
-            (values[lane], self.high[lane], self.low[lane]) = (kept, sum.high, sum.low);
+            (*value, self.high[lane], self.low[lane]) = (kept, sum.high, sum.low);
             self.inexact[lane] |= u32::from(sum.is_inexact);
         }
     }
