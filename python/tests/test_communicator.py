@@ -207,6 +207,35 @@ def test_ctrl_c_ends_a_wait():
     assert ranks.run(interrupt, 1) == ["the all-reduce failed: rank 0 was interrupted"]
 
 
+def close_in_a_handler(name, rank, size):
+    (waiter, _absent), sums, seen = sb.Communicator.group(2), sb.Accumulator("int64").add([5]), []
+
+    def handle(*_):
+        with pytest.raises(RuntimeError, match="signal handler"):
+            waiter.wait()
+        seen.append(sums.sum().item())
+        waiter.close()
+
+    signal.signal(signal.SIGTERM, handle)
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGTERM]).start()
+    with pytest.raises(sb.CommunicatorError, match="rank 0 was interrupted"):
+        waiter.all_reduce(sums)
+    with pytest.raises(ValueError, match="closed"):
+        waiter.wait()
+    return seen
+
+
+def test_a_signal_handler_can_save_and_close():
+    assert ranks.run(close_in_a_handler, 1) == [[5]]
+
+
+def test_closing_ends_another_threads_wait():
+    waiter, _absent = sb.Communicator.group(2)
+    threading.Timer(0.1, waiter.close).start()
+    with pytest.raises((sb.CommunicatorError, ValueError), match=r"interrupted|closed"):
+        waiter.all_reduce([1])
+
+
 def fork(name, rank, size):
     communicator = sb.Communicator(name, rank, size)
     if (child := os.fork()) == 0:

@@ -97,6 +97,15 @@ def test_replays_of_one_rank_at_once_fail():
         rank.wait()
 
 
+def test_closing_a_rank_ends_the_wait_of_another():
+    ((waiter, other), (stream, _)), x = on_streams(2), torch.ones(10, device="cuda")
+    with torch.cuda.stream(stream):
+        waiter.all_reduce(x, out=x)
+    other.close()
+    with pytest.raises(sb.CommunicatorError, match="rank 1 exited, or closed"):
+        waiter.wait()
+
+
 def test_a_communicator_without_a_gpu_refuses_its_arrays():
     with pytest.raises(ValueError, match="not made for that GPU"):
         sb.Communicator.group(1)[0].all_reduce(torch.ones(1, device="cuda"))

@@ -79,8 +79,28 @@ def check_errors(device):
         sb.CommunicatorError, match=r"of 3 float32, but .* 2 float32|2 float32, but"
     ):
         [sbd.all_reduce(x[: 2 if dist.get_rank() == 1 else 3]), sbd.wait()]
-    with pytest.raises(sb.CommunicatorError, match="an earlier all-reduce failed"):
+    with pytest.raises(sb.CommunicatorError, match="takes no more calls"):
         sbd.all_reduce(x)
+
+
+def check_a_step_that_does_not_end(group):
+    """The next call would pair with the other ranks' unfinished one."""
+    sbd.configure(group, timeout=2, shared_memory=False)
+    x, is_interrupted = torch.ones(4), dist.get_rank() == 0
+    move = mock.Mock(side_effect=KeyboardInterrupt) if is_interrupted else dist.all_to_all_single
+    with (
+        mock.patch.object(dist, "all_to_all_single", move),
+        pytest.raises(KeyboardInterrupt if is_interrupted else sb.CommunicatorError),
+    ):
+        sbd.all_reduce(x, group=group)
+    sbd.configure(group)
+    with pytest.raises(sb.CommunicatorError, match="a new process group is needed"):
+        sbd.all_reduce(x, group=group)
+    assert x.tolist() == [1] * 4
+    dist.barrier()
+    if is_interrupted:
+        # This ends the others' step, so that they can exit.
+        dist.all_to_all_single(*torch.zeros(2, 3, 8, dtype=torch.uint8), group=group)
 
 
 def use_then_kill(name, rank, size, folder, device):
@@ -105,6 +125,7 @@ def use_then_kill(name, rank, size, folder, device):
         with mock.patch.object(sb, "Communicator", side_effect=sb.PeerAccessError):
             check_results(device, pair)
 
+    check_a_step_that_does_not_end(dist.new_group())
     groups, x, messages = [dist.new_group(), dist.new_group()], torch.ones(5, device=device), []
     for group, shared_memory in zip(groups, [True, False], strict=True):
         sbd.configure(group, timeout=20, shared_memory=shared_memory)

@@ -184,7 +184,7 @@ ON_FLOATS = {
     **{n: getattr(torch, n) for n in ["logical_and", "logical_or", "logical_xor"]},
     **{n: lambda x, y, n=n: getattr(aten, n)(x > y) for n in ["_is_any_true", "_is_all_true"]},
     **{n: lambda x, y, n=n: getattr(torch, n)([x, y.float()]) for n in ["cat", "stack"]},
-    "equal": lambda x, y: torch.tensor([x.equal(y), x.equal(x)]),
+    "equal": lambda x, y: torch.tensor([x.equal(y), x.equal(x.clone())]),
     "where": lambda x, y: (x.where(y > 0, 0.1), x.where(y > 0, y.float())),
     "fill": lambda x, y: (x.clone().fill_(0.1), x.clone().fill_(y[0, 0])),
     "select_scatter": lambda x, y: x.select_scatter(y[0], 0, 1),

@@ -3,7 +3,7 @@
 use num_bigint::{BigInt, Sign};
 use num_traits::{Float, FloatConst, ToPrimitive, Zero};
 
-use crate::Type;
+use crate::{Number, Type};
 
 /// A call of a row function.
 #[derive(Clone, Copy, Debug)]
@@ -25,11 +25,29 @@ pub struct RowCall<'a> {
 }
 
 fn value(of: Type, code: u64) -> f64 {
-    f64::from_bits(Type::named("float64").encode(&of.decode(code), false).expect("it has NaN"))
+    match of.parts(code) {
+        Ok((negative, multiple, exponent)) => {
+            let magnitude = WIDE.scale((multiple as f64, 0.0), exponent).0;
+            if negative { -magnitude } else { magnitude }
+        }
+        Err(Number::Infinite(negative)) => {
+            if negative {
+                f64::NEG_INFINITY
+            } else {
+                f64::INFINITY
+            }
+        }
+        Err(_) => f64::NAN,
+    }
 }
 
 fn code(of: Type, value: f64) -> Option<u64> {
-    of.encode(&Type::named("float64").decode(value.to_bits()), false)
+    match of.bits {
+        _ if value.is_nan() => of.nan,
+        64 => Some(value.to_bits()),
+        32 => Some((value as f32).to_bits().into()),
+        _ => of.encode(&Type::named("float64").decode(value.to_bits()), false),
+    }
 }
 
 impl RowCall<'_> {

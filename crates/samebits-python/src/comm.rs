@@ -1,9 +1,11 @@
 //! The `Communicator` class.
 
-use std::sync::{Mutex, PoisonError};
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use samebits::Collective;
@@ -27,11 +29,31 @@ pub struct Communicator {
     #[pyo3(get)]
     size: usize,
     open: Mutex<Option<samebits::comm::Communicator>>,
+    /// Makes a call that waits on the CPU give up.
+    is_closing: Arc<AtomicBool>,
+}
+
+thread_local! {
+    /// The `is_closing` of each communicator that this thread is inside. A wait runs signal handlers,
+    /// which may make calls of their own.
+    static ENTERED: RefCell<Vec<Arc<AtomicBool>>> = const { RefCell::new(Vec::new()) };
+}
+
+fn is_interrupted() -> bool {
+    Python::attach(|py| py.check_signals().map_err(|raised| raised.restore(py)).is_err())
+        || ENTERED.with_borrow(|entered| {
+            entered.last().is_some_and(|is_closing| is_closing.load(Ordering::Relaxed))
+        })
 }
 
 impl From<samebits::comm::Communicator> for Communicator {
     fn from(open: samebits::comm::Communicator) -> Self {
-        Self { rank: open.rank(), size: open.size(), open: Mutex::new(Some(open)) }
+        Self {
+            rank: open.rank(),
+            size: open.size(),
+            open: Mutex::new(Some(open)),
+            is_closing: Arc::default(),
+        }
     }
 }
 
@@ -48,9 +70,7 @@ fn options(gpu: Option<i64>, timeout: f64) -> PyResult<Options> {
             "timeout is {timeout}, and must be a positive, finite number of seconds"
         ))
     })?;
-    let options = Options::default().timeout(duration).interrupted_by(|| {
-        Python::attach(|py| py.check_signals().map_err(|raised| raised.restore(py)).is_err())
-    });
+    let options = Options::default().timeout(duration).interrupted_by(is_interrupted);
     gpu.map_or(Ok(options), |gpu| Ok(options.gpu(count("gpu", gpu)?)))
 }
 
@@ -65,11 +85,34 @@ impl Communicator {
         py: Python<'_>,
         work: impl FnOnce(&mut samebits::comm::Communicator) -> PyResult<T>,
     ) -> PyResult<T> {
+        if self.is_entered() {
+            return Err(PyRuntimeError::new_err(
+                "a signal handler cannot use a communicator that is waiting",
+            ));
+        }
         let mut open = self.open.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
-        or_signal(
-            py,
-            work(open.as_mut().ok_or_else(|| PyValueError::new_err("the communicator is closed"))?),
-        )
+        let own =
+            open.as_mut().ok_or_else(|| PyValueError::new_err("the communicator is closed"))?;
+        ENTERED.with_borrow_mut(|entered| entered.push(self.is_closing.clone()));
+        let result = or_signal(py, work(own));
+        ENTERED.with_borrow_mut(Vec::pop);
+        drop(open);
+        if self.is_closing.load(Ordering::Relaxed) {
+            self.close(py);
+        }
+        result
+    }
+
+    fn is_entered(&self) -> bool {
+        ENTERED.with_borrow(|entered| entered.iter().any(|own| Arc::ptr_eq(own, &self.is_closing)))
+    }
+}
+
+impl Drop for Communicator {
+    /// Closing may wait for ranks that need the GIL.
+    fn drop(&mut self) {
+        let open = self.open.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        Python::try_attach(|py| py.detach(|| drop(open)));
     }
 }
 
@@ -153,8 +196,14 @@ impl Communicator {
         self.with_open(py, |open| py.detach(|| open.wait()).or_raise())
     }
 
-    /// Leaves the group, once the GPU is idle. Graphs with its calls must not be replayed afterwards.
+    /// Leaves the group, once the GPU is idle. A call that waits on the CPU is interrupted.
+    ///
+    /// The replays of graphs with its calls must have ended.
     fn close(&self, py: Python<'_>) {
+        self.is_closing.store(true, Ordering::Relaxed);
+        if self.is_entered() {
+            return;
+        }
         let open = self.open.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner).take();
         py.detach(|| drop(open));
     }

@@ -96,6 +96,10 @@ impl Launcher for Call<'_> {
         Ok(self.emulator.resident_blocks)
     }
 
+    fn waiting_blocks(&self, _: u32) -> u32 {
+        emulator::RESIDENT_BLOCKS as u32
+    }
+
     unsafe fn launch<P: Copy + 'static>(
         &self,
         kernel: &Kernel<P>,

@@ -29,30 +29,48 @@ def _machine() -> int:
 class Transports:
     """Those of one process group. It holds no reference to that, so that both go together."""
 
-    def __init__(self, timeout: float = 600.0, shared_memory: bool = True) -> None:
+    def __init__(self) -> None:
+        self._backend = Backend()
+        self.configure(600.0, shared_memory=True)
+
+    def configure(self, timeout: float, shared_memory: bool) -> None:
         if not 0 < timeout < math.inf:
             raise ValueError(f"timeout is {timeout}, and must be a positive number of seconds")
-        self._timeout, self._shared_memory = timeout, shared_memory
-        self._backend = Backend(timeout)
+        self._backend.timeout, self._shared_memory = timeout, shared_memory
         # For the CPU (None) and each GPU. Where that is None, the backend serves.
         self._communicators: dict[int | None, sb.Communicator | None] = {}
+        self._failure: str | None = None
 
     def all_reduce(
         self, group: dist.ProcessGroup, x: torch.Tensor | sb.Accumulator, op: str
     ) -> None:
-        is_tensor = isinstance(x, torch.Tensor)
-        gpu = x.get_device() if isinstance(x, torch.Tensor) and x.is_cuda else None
-        if gpu not in self._communicators:
-            self._communicators[gpu] = self._join(group, gpu)
-        if communicator := self._communicators[gpu]:
-            communicator.all_reduce(x, op, out=x if is_tensor else None)
-        else:
-            self._backend.all_reduce(group, x, op)
+        self._check()
+        out = x if isinstance(x, torch.Tensor) else None
+        gpu = out.get_device() if out is not None and out.is_cuda else None
+        try:
+            if gpu not in self._communicators:
+                self._communicators[gpu] = self._join(group, gpu)
+            if communicator := self._communicators[gpu]:
+                communicator.all_reduce(x, op, out=out)
+            else:
+                self._backend.all_reduce(group, x, op)
+        except sb.CommunicatorError as error:
+            self._failure = str(error)
+            raise
 
     def wait(self) -> None:
-        self._backend.check()
-        for communicator in filter(None, self._communicators.values()):
-            communicator.wait()
+        self._check()
+        self._backend.wait()
+        try:
+            for communicator in filter(None, self._communicators.values()):
+                communicator.wait()
+        except sb.CommunicatorError as error:
+            self._failure = str(error)
+            raise
+
+    def _check(self) -> None:
+        if self._failure:
+            raise sb.CommunicatorError(f"the group takes no more calls, as {self._failure}")
 
     def _join(self, group: dist.ProcessGroup, gpu: int | None) -> "sb.Communicator | None":
         if gpu is not None and torch.cuda.is_current_stream_capturing():
@@ -64,6 +82,6 @@ class Transports:
             return None
         try:
             name, rank = f"torch-{ranks[0][1]:x}", dist.get_rank(group)
-            return sb.Communicator(name, rank, len(ranks), gpu=gpu, timeout=self._timeout)
+            return sb.Communicator(name, rank, len(ranks), gpu=gpu, timeout=self._backend.timeout)
         except sb.PeerAccessError:
             return None

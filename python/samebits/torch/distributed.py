@@ -39,13 +39,14 @@ def _transports_of(group: dist.ProcessGroup) -> Transports:
 def configure(
     group: dist.ProcessGroup | None = None, *, timeout: float = 600.0, shared_memory: bool = True
 ) -> None:
-    """Sets how later calls on `group` work, and forgets any failure. Every rank must call this.
+    """Sets how later calls on `group` work. Every rank must call this.
 
     No wait for another rank lasts longer than `timeout` seconds. Without `shared_memory`, the
-    group's own backend moves the bytes even on one machine.
+    group's own backend moves the bytes even on one machine. A failure is forgotten, unless it left
+    that backend's ranks out of step.
     """
     if own := _resolve(group):
-        _OF_GROUPS[own] = Transports(timeout, shared_memory)
+        _transports_of(own).configure(timeout, shared_memory)
 
 
 def all_reduce(

@@ -17,7 +17,7 @@ use crate::launch::Kernel;
 use block::{BlockState, RunningBlock};
 
 /// The number of blocks that run at once.
-const RESIDENT_BLOCKS: usize = 3;
+pub const RESIDENT_BLOCKS: usize = 3;
 
 /// Runs `blocks` blocks of `kernel` to their end.
 pub fn launch<P: Copy + 'static>(

@@ -83,6 +83,8 @@ pub const GROUP: usize = 4;
 pub const EDGE: u64 = 2 * (GROUP as u64 - 1);
 /// The most axes that rows are laid out along.
 pub const ROW_AXES: usize = 4;
+/// The room for the ticket that orders the blocks.
+pub const TICKET_BYTES: u64 = 128;
 /// The bytes that a part passes on from each of the two first passes.
 pub const PARTIAL_BYTES: u64 = 32;
 
@@ -104,13 +106,11 @@ pub struct Rows {
     pub team: u32,
     /// The blocks that share a row, at most `threads`.
     pub parts: u32,
-    /// 1, or where blocks share a row, one for each pass.
-    pub launches: u32,
-    /// The number of this one.
+    /// Blocks that share a streamed row have a launch for each pass, and this is its number.
     pub pass: u32,
     /// The elements in each part but the last, a multiple of [`GROUP`].
     pub part_len: u64,
-    /// The address of what the parts pass on.
+    /// The address of a ticket and then of what each block passes on. For held rows they start as zeros.
     pub partials: u64,
     /// The other axes of the rows.
     pub fast: FastAxes<{ ROW_AXES - 1 }>,
@@ -126,9 +126,11 @@ pub struct RowKernels {
     pub streamed: Kernel<Rows>,
 }
 
-/// Shared memory has two turns of 16 bytes for each warp.
+/// Shared memory has two turns of 16 bytes for each warp, and then the block's ticket.
+pub(crate) const TICKET_PLACE: u32 = 2 * 16 * 32;
+
 const fn block(threads: u32, loads: u32) -> Block {
-    Block { threads, loads, shared_bytes: 2 * 16 * 32 }
+    Block { threads, loads, shared_bytes: TICKET_PLACE + 4 }
 }
 
 macro_rules! row_kernels {
@@ -143,7 +145,7 @@ macro_rules! row_kernels {
             held: kernel!(
                 concat!("held_", $name),
                 Rows,
-                block(if $registers <= 64 { 1024 } else { 512 }, $held),
+                block((1 << 16) / $registers / 256 * 256, $held),
                 body::run::<$recipe, $float, true, $held, $registers>,
                 fast
             ),
@@ -161,7 +163,7 @@ macro_rules! row_kernels {
 /// `softmax` in `f32` and in `f64`.
 pub const SOFTMAX: [RowKernels; 2] = row_kernels!("softmax", Softmax, 64);
 /// `log_softmax` and `logsumexp`.
-pub const LOG_SOFTMAX: [RowKernels; 2] = row_kernels!("log_softmax", LogSoftmax, 64);
+pub const LOG_SOFTMAX: [RowKernels; 2] = row_kernels!("log_softmax", LogSoftmax, 80);
 /// `rms_norm`.
 pub const RMS_NORM: [RowKernels; 2] = row_kernels!("rms_norm", RmsNorm<false>, 80);
 /// `rms_norm` that rounds before the weight.

@@ -54,6 +54,8 @@ pub struct Sums {
     sums: Accumulator<Home>,
     /// The type of the latest input, and a small array of its kind on its device.
     kind: Option<(Py<PyType>, Py<PyAny>)>,
+    /// How often the sums may have changed.
+    pub updates: u64,
 }
 
 fn gpu_of(place: Place) -> Option<usize> {
@@ -62,7 +64,7 @@ fn gpu_of(place: Place) -> Option<usize> {
 
 impl Sums {
     pub fn new(sums: Accumulator) -> Self {
-        Self { sums: sums.map_words(Home::Host), kind: None }
+        Self { sums: sums.map_words(Home::Host), kind: None, updates: 0 }
     }
 
     pub fn has_kind(&self) -> bool {
@@ -114,6 +116,7 @@ impl Sums {
             // SAFETY: the home holds that many bytes on that GPU.
             py.detach(|| unsafe { queue.upload(bytes, address as u64) }).or_raise()?;
         }
+        self.updates += 1;
         self.sums = match std::mem::replace(self.sums.words_mut(), Home::Host(Vec::new())) {
             Home::Host(_) => new.map_words(Home::Host),
             on_gpu => new.with_words(on_gpu),
@@ -167,6 +170,7 @@ impl Sums {
         like: &Array,
         change: impl FnOnce(&mut Accumulator<Home>) -> PyResult<()>,
     ) -> PyResult<()> {
+        self.updates += 1;
         if self.is_beside(like)
             && self.kind.as_ref().is_some_and(|(class, _)| like.object.get_type().is(class))
         {

@@ -5,7 +5,7 @@ mod home;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use home::Sums;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyByteArray, PyBytes, PyTuple};
@@ -63,9 +63,17 @@ impl Accumulator {
         py: Python<'_>,
         change: impl FnOnce(&mut samebits::Accumulator) -> PyResult<()>,
     ) -> PyResult<()> {
-        let mut sums = self.lock(py);
-        let mut copy = sums.on_host(py)?;
+        // The lock is not held meanwhile, so that a signal handler can read the sums.
+        let sums = self.lock(py);
+        let (mut copy, updates) = (sums.on_host(py)?, sums.updates);
+        drop(sums);
         change(&mut copy)?;
+        let mut sums = self.lock(py);
+        if sums.updates != updates {
+            return Err(PyRuntimeError::new_err(
+                "the accumulator changed during its all-reduce, and was not merged",
+            ));
+        }
         sums.replace(py, copy)
     }
 

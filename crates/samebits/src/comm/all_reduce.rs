@@ -23,7 +23,12 @@ impl Communicator {
 
     /// Merges the accumulators of all ranks, without rounding. An error leaves this one as it was.
     pub fn all_reduce_accumulator(&mut self, accumulator: &mut Accumulator) -> Result<()> {
-        accumulator.all_reduce_by(|operation, words| self.all_reduce_slice(operation, words))
+        let merged =
+            accumulator.all_reduce_by(|operation, words| self.all_reduce_slice(operation, words));
+        if let Err(Error::Collective(failure)) = &merged {
+            self.own_failure = Some(failure.clone());
+        }
+        merged
     }
 
     /// Like [`Communicator::all_reduce_into`], in place.
@@ -95,9 +100,9 @@ impl Communicator {
                 return target.finish(device);
             };
             let is_queued = gpu.peers.in_order(queue, || {
-                device::run(device, &plan, &[("x", input)], &[("out", target.view())])
+                device::run(device, &plan, &[("x", input)], &[("out", target.view())])?;
+                target.finish(device)
             })?;
-            target.finish(device)?;
             let has_nan = dtype.format().is_some_and(|format| format.nan().is_some());
             if is_queued && !has_nan && gpu.is_alone { self.wait() } else { Ok(()) }
         }

@@ -36,7 +36,7 @@ static RETIRED: Mutex<Vec<(Workspace, Lifelines)>> = Mutex::new(Vec::new());
 pub fn retire(retiring: Option<(Workspace, Lifelines)>) {
     let mut retired = RETIRED.lock().unwrap_or_else(PoisonError::into_inner);
     retired.extend(retiring);
-    retired.retain(|(_, lifelines)| !lifelines.have_all_gone());
+    retired.retain(|(_, lifelines)| !lifelines.have_all_ended());
 }
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]

@@ -47,7 +47,7 @@ const HOST_PIECE_BYTES: u32 = 256 << 10;
 /// One rank of a group that reduces arrays together. All ranks make the same calls in the same order.
 ///
 /// After a [`Failure`] it takes no more calls. Dropping it tells the other ranks, and on a GPU first
-/// waits for all work there. Graphs that hold its calls must not be replayed after that.
+/// waits for all work there. The replays of graphs that hold its calls must have ended by then.
 pub struct Communicator {
     rank: u32,
     options: Options,
@@ -59,6 +59,8 @@ pub struct Communicator {
     /// `None` only while this is dropped.
     watch: Option<Watch>,
     process: u32,
+    /// One that the protocol does not know of.
+    own_failure: Option<Failure>,
 }
 
 fn check_setting(
@@ -106,8 +108,17 @@ impl Communicator {
             .map_err(|error| Error::Join { name: name.into(), problem: error.to_string() })?;
 
         let (options, process) = (*options, std::process::id());
-        let mut communicator =
-            Self { rank, options, geometry, memory, status, gpu: None, watch, process };
+        let mut communicator = Self {
+            rank,
+            options,
+            geometry,
+            memory,
+            status,
+            gpu: None,
+            watch,
+            process,
+            own_failure: None,
+        };
         peers.map_or(Ok(()), |peers| communicator.link_gpu(peers, &options))?;
         Ok(communicator)
     }
@@ -161,8 +172,10 @@ impl Communicator {
 
     fn failure(&self) -> Option<Failure> {
         let read = |word: usize| self.status()[word].load(Ordering::Acquire);
-        let report = Some(read(Status::REPORT)).filter(|&report| report != 0)?;
-        Some(Failure::of_report(Report(report), Status::HEADERS.map(read)))
+        match read(Status::REPORT) {
+            0 => self.own_failure.clone(),
+            report => Some(Failure::of_report(Report(report), Status::HEADERS.map(read))),
+        }
     }
 }
 
@@ -174,6 +187,9 @@ impl Drop for Communicator {
             return std::mem::forget((gpu, watch, self.status.clone()));
         }
         if let Some(gpu) = gpu {
+            // Leaving waits for all kernels here, among them other ranks' that wait for this one.
+            let _ = gpu.peers.wait();
+            watch.iter().for_each(Watch::say_goodbye);
             let workspace = gpu.peers.leave();
             gpu::retire(workspace.zip(watch.map(|watch| watch.lifelines.clone())));
         }

@@ -9,28 +9,29 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::SendFlags;
 use samebits_core::collective::Status;
 
 /// Memory for a rank's [`Status`].
 pub type StatusWords = Arc<dyn AsRef<[AtomicU64]> + Send + Sync>;
 
-/// For each rank, a socket that becomes readable when it has gone.
+/// For each rank, a socket that becomes readable when it has gone, and ends when its GPU has too.
 #[derive(Clone)]
 pub struct Lifelines(Arc<[OwnedFd]>);
 
 impl Lifelines {
-    /// One bit for each rank that has gone, once that is more than the `known` or `timeout` is up.
-    fn gone(&self, known: u64, timeout: Option<&Timespec>) -> io::Result<u64> {
+    /// One bit for each rank with an `event`, once that is more than the `known` or `timeout` is up.
+    fn gone(&self, event: PollFlags, known: u64, timeout: Option<&Timespec>) -> io::Result<u64> {
         let ranks = (0..self.0.len()).filter(|rank| known >> rank & 1 == 0);
         let mut watched: Vec<_> =
-            ranks.clone().map(|rank| PollFd::new(&self.0[rank], PollFlags::IN)).collect();
+            ranks.clone().map(|rank| PollFd::new(&self.0[rank], event)).collect();
         rustix::io::retry_on_intr(|| poll(&mut watched, timeout))?;
         let ended = ranks.zip(watched).filter(|(_, lifeline)| !lifeline.revents().is_empty());
         Ok(ended.fold(known, |gone, (rank, _)| gone | 1 << rank))
     }
 
-    pub fn have_all_gone(&self) -> bool {
-        let gone = self.gone(0, Some(&Timespec::default()));
+    pub fn have_all_ended(&self) -> bool {
+        let gone = self.gone(PollFlags::RDHUP, 0, Some(&Timespec::default()));
         gone.is_ok_and(|gone| gone.count_ones() as usize == self.0.len())
     }
 }
@@ -55,13 +56,18 @@ impl Watch {
             std::thread::Builder::new().name("samebits-watch".into()).spawn(move || {
                 let mut known = 0;
                 while known >> rank & 1 == 0
-                    && let Ok(gone) = watched.gone(known, None)
+                    && let Ok(gone) = watched.gone(PollFlags::IN, known, None)
                 {
                     known = gone;
                     (*status).as_ref()[Status::GONE].store(gone, Ordering::Release);
                 }
             })?;
         Ok(Self { own_end, lifelines, thread: Some(thread) })
+    }
+
+    /// Tells the others that this rank sends no more, while it may still use their memory.
+    pub fn say_goodbye(&self) {
+        let _ = rustix::net::send(&self.own_end, &[0], SendFlags::NOSIGNAL);
     }
 }
 

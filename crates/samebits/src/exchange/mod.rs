@@ -68,7 +68,8 @@ impl Collective {
 
     /// Checks that all ranks' `headers` are equal.
     pub fn check(headers: &[u64]) -> Result<()> {
-        let Some(other) = headers.iter().position(|&header| header != headers[0]) else {
+        let Some(other) = headers.iter().position(|&header| Some(&header) != headers.first())
+        else {
             return Ok(());
         };
         Err(Error::Collective(Failure::of_headers([(0, headers[0]), (other, headers[other])])))

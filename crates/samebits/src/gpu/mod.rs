@@ -51,6 +51,12 @@ pub(crate) trait Launcher {
     /// How many blocks of `kernel` run at once.
     fn resident_blocks<P>(&self, kernel: &Kernel<P>) -> Result<u32>;
 
+    /// How many blocks may wait for each other, if `per_multiprocessor` of them fit each. It is so small a
+    /// share of the GPU that they all get to run, even beside other kernels' blocks that wait likewise.
+    fn waiting_blocks(&self, per_multiprocessor: u32) -> u32 {
+        self.multiprocessors() * per_multiprocessor / 16
+    }
+
     /// # Safety
     ///
     /// The addresses in `parameter` must be valid for what the kernel does with them.

@@ -2,7 +2,7 @@
 
 use samebits_kernels::launch::Kernel;
 use samebits_kernels::launch::rows::{
-    self as kernels, EDGE, GROUP, Line, PARTIAL_BYTES, ROW_AXES, Rows,
+    self as kernels, EDGE, GROUP, Line, PARTIAL_BYTES, ROW_AXES, Rows, TICKET_BYTES,
 };
 
 use super::{Launcher, grid, slices};
@@ -68,7 +68,7 @@ fn packing(plan: &RowsPlan) -> Packing {
 fn team(launcher: &impl Launcher, kernel: &Kernel<Rows>, rows: u64, len: u64) -> u64 {
     let elements = u64::from(kernel.block.loads).max(FEWEST_ELEMENTS);
     let to_be_busy = BUSY_THREADS * u64::from(launcher.multiprocessors()) / rows;
-    let wanted = len.div_ceil(elements).max(to_be_busy.min(len / GROUP as u64));
+    let wanted = len.div_ceil(elements).max(to_be_busy.min(len / GROUP as u64).min(PART_THREADS));
     let team =
         if wanted <= WARP { wanted.next_power_of_two() } else { wanted.next_multiple_of(WARP) };
     team.min(kernel.block.threads.into())
@@ -92,14 +92,14 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &RowsPlan) -> Result<()> {
     let (rows, len, packing) = (starts.count, plan.len as u64, packing(plan));
     let (may_share, held) = (plan.function != Function::LayerNorm, family.held.block);
     let part_tile = PART_THREADS * u64::from(held.loads);
-    // A few long rows in a block each would leave most multiprocessors idle.
-    let is_shared = len > held.tile()
-        || (may_share && len > 2 * part_tile && rows < launcher.multiprocessors().into());
+    // Blocks of more threads than a part's overlap their loads and their work less well.
+    let can_wait = may_share
+        && len.div_ceil(part_tile)
+            <= PART_THREADS.min(launcher.waiting_blocks(held.threads / PART_THREADS as u32).into());
+    let is_shared = can_wait && len > 2 * part_tile;
     let is_held = match packing {
         Packing::Ragged if len < 2 * EDGE => false,
-        Packing::Packed | Packing::Ragged => {
-            !is_shared || (may_share && len <= PART_THREADS * part_tile)
-        }
+        Packing::Packed | Packing::Ragged => is_shared || len <= held.tile(),
         Packing::None => false,
     };
     let kernel = if is_held { &family.held } else { &family.streamed };
@@ -122,11 +122,14 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &RowsPlan) -> Result<()> {
     };
     let threads = if team <= WARP { SHARED_BLOCK } else { team };
     let part_len = len.div_ceil(parts).next_multiple_of(WARP * GROUP as u64);
-    let (parts, launches) =
-        (len.div_ceil(part_len.max(1)).max(1), if len > part_len { 3 } else { 1 });
+    let parts = len.div_ceil(part_len.max(1)).max(1);
     let blocks = (rows * parts).div_ceil(threads / team);
-    let partials =
-        (parts > 1).then(|| launcher.room((2 * blocks * PARTIAL_BYTES) as usize)).transpose()?;
+    let bytes = (TICKET_BYTES + 2 * blocks * PARTIAL_BYTES) as usize;
+    let partials = (parts > 1).then(|| launcher.room(bytes)).transpose()?;
+    if let Some(partials) = partials.as_ref().filter(|_| is_held) {
+        // SAFETY: the memory has that many bytes.
+        unsafe { launcher.clear(partials.address(), bytes) }?;
+    }
 
     let mut parameter = Rows {
         settings: plan.settings(),
@@ -136,13 +139,12 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &RowsPlan) -> Result<()> {
         threads: threads as u32,
         team: team as u32,
         parts: parts as u32,
-        launches,
         pass: 0,
         part_len,
         partials: partials.as_ref().map_or(0, |partials| partials.address()),
         fast,
     };
-    for pass in 0..launches {
+    for pass in 0..if parts > 1 && !is_held { 3 } else { 1 } {
         parameter.pass = pass;
         // SAFETY: as the caller promises, and each block has room for its partials.
         unsafe { launcher.launch(&kernel.with_threads(threads as u32), grid(blocks), &parameter) }?;

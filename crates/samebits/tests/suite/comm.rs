@@ -295,6 +295,10 @@ fn accumulators_that_differ_are_refused_and_kept() {
             assert!(
                 matches!(error, Error::Collective(failure) if failure == Failure::Accumulators { what })
             );
+            assert!(matches!(
+                rank.all_reduce_accumulator(&mut sums),
+                Err(Error::EarlierCollective(_))
+            ));
             assert_eq!(
                 sums.to_bytes().unwrap(),
                 Accumulator::new(dtype, &shape).unwrap().to_bytes().unwrap()

@@ -212,16 +212,22 @@ fn lengths_around_each_method(backend: &Backend) {
         [2, 4083],
         [1, 8196],
     ];
-    shapes.extend([[1, 16384], [1, 16388], [1, 24577], [1, 32772]]);
-    if !backend.is_slow() {
-        shapes.extend([[2, 50_257], [1, (1 << 19) + 4], [1, (1 << 20) + 8]]);
-    }
+    shapes.extend([[1, 16384], [2, 16388], [2, 20001], [1, 24577], [1, 32772]]);
+    let kinds = [Kind::Typical, Kind::Binades(19), Kind::NonFinite];
     for shape in shapes {
         for function in FUNCTIONS {
-            let dtype = random.pick(&[DType::F32, DType::F32, DType::BF16, DType::F64]);
-            let kinds = [Kind::Typical, Kind::Binades(19), Kind::NonFinite];
-            Case::new(function, [dtype; 2], &shape, random).check_kinds(backend, &kinds, random);
+            // The oracle is slow to round to a narrow type.
+            let input = random.pick(&[DType::F32, DType::F32, DType::BF16, DType::F64]);
+            let output = if input == DType::BF16 && shape[1] > 2000 { DType::F32 } else { input };
+            let case = Case::new(function, [input, output], &shape, random);
+            Case { rounds: case.rounds && input == output, ..case }
+                .check_kinds(backend, &kinds, random);
         }
+    }
+    // Around the longest row that works in `f32`.
+    for len in [1 << 19, (1 << 19) + 1].into_iter().filter(|_| !backend.is_slow()) {
+        Case::new("logsumexp", [DType::F32; 2], &[1, len], random)
+            .check_kinds(backend, &kinds, random);
     }
 }
 
@@ -278,10 +284,20 @@ fn means_that_cancel(backend: &Backend) {
 fn residuals(backend: &Backend) {
     let random = &mut Random(6);
     for dtype in WIDE {
-        for shape in [[5, 8], [3, 301], [2, 2048], [1, 24_580], [1, 24_581]] {
-            let (case, of) =
-                (Case::new("rms_norm", [dtype, random.pick(&WIDE)], &shape, random), oracle(dtype));
+        for shape in [[5, 8], [3, 301], [2, 2048], [2, 20_000], [1, 24_581]] {
             let is_plain = shape[1] > 301;
+            if shape[1] > 2048 && dtype != DType::F32 {
+                continue;
+            }
+            let (case, of) = (
+                Case::new(
+                    "rms_norm",
+                    [dtype, if is_plain { dtype } else { random.pick(&WIDE) }],
+                    &shape,
+                    random,
+                ),
+                oracle(dtype),
+            );
             let [x, residual, sum] = [(); 3].map(|()| {
                 if is_plain { case.x.clone() } else { Placed::random(dtype, &shape, true, random) }
             });

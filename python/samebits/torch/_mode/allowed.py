@@ -32,7 +32,7 @@ MOVES = frozenset(
 )
 # Exact, or one correctly rounded step, for every plain type.
 EXACT = """
-    neg abs sign sgn floor ceil trunc reciprocal eq ne lt le gt ge equal isnan isinf isposinf
+    neg abs sign sgn floor ceil trunc reciprocal eq ne lt le gt ge isnan isinf isposinf
     isneginf logical_not logical_and logical_or logical_xor any all _is_any_true _is_all_true
     nonzero count_nonzero
     """.split()  # noqa: SIM905
@@ -56,6 +56,13 @@ def only_moves(operator: Any) -> bool:
 
 def _plain(tensors: list[Tensor], args: Args, kwargs: Kwargs) -> bool:
     return all(map(is_plain, tensors))
+
+
+def _apart(tensors: list[Tensor], args: Args, kwargs: Kwargs) -> bool:
+    """CUDA calls a tensor equal to itself without looking, and the CPU looks for NaN."""
+    return _plain(tensors, args, kwargs) and not (
+        args[0].is_floating_point() and args[0].data_ptr() == args[1].data_ptr()
+    )
 
 
 def _integers(tensors: list[Tensor], args: Args, kwargs: Kwargs) -> bool:
@@ -180,6 +187,7 @@ CONDITIONS: dict[str, Condition] = {
     **dict.fromkeys(["index_put", "_index_put_impl"], _index_put),
     **dict.fromkeys(["copy", "fill", "select_scatter", "slice_scatter", "diagonal_scatter"], _copy),
     "div": _division,
+    "equal": _apart,
     "round": _round,
     "_to_copy": _to_copy,
     "arange": _arange,

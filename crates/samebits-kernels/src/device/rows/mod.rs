@@ -1,5 +1,6 @@
 //! A team's row, as the recipes of the row functions see it.
 
+mod parts;
 mod team;
 mod tile;
 
@@ -13,7 +14,7 @@ use tile::Slots;
 
 use super::hardware::{self, WARP};
 use crate::launch::axes::FastAxes;
-use crate::launch::rows::{GROUP, Line, PARTIAL_BYTES, ROW_AXES, Rows};
+use crate::launch::rows::{GROUP, Line, ROW_AXES, Rows};
 
 /// The GPU's arithmetic.
 pub struct Gpu;
@@ -61,11 +62,12 @@ pub fn run<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize, const REGI
     Gpu: Unit<F>,
 {
     hardware::limit_registers::<REGISTERS>();
-    let (thread, block) = (hardware::thread_index(), hardware::block_index());
-    let (row, part) = match rows.parts {
-        2.. if R::HAS_FIXED_PASSES => (block / rows.parts, block % rows.parts),
-        _ => (block, 0),
-    };
+    let (thread, mut block) = (hardware::thread_index(), hardware::block_index());
+    let (mut row, mut part) = (block, 0);
+    if R::HAS_FIXED_PASSES && rows.parts > 1 {
+        block = if HELD { parts::take_turn(rows) } else { block };
+        (row, part) = (block / rows.parts, block % rows.parts);
+    }
     let (row, member) = if rows.team <= WARP {
         let thread = u64::from(block) * u64::from(rows.threads) + u64::from(thread);
         (thread >> rows.team.trailing_zeros(), thread as u32 & (rows.team - 1))
@@ -92,7 +94,9 @@ pub fn run<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize, const REGI
         input,
         output: Line { address: output, ..rows.lines.output },
         elements: start..body.end.min(start + rows.part_len),
-        leads: is_real && part == 0,
+        is_real,
+        block,
+        part,
         team: Team { size: rows.team, member, is_odd_turn: false },
         passes: 0,
         held: [F::of(0.0); SLOTS],
@@ -103,7 +107,7 @@ pub fn run<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize, const REGI
         if !R::HAS_WEIGHT {
             row.edge.1 = tile::load(row.edge.0, input);
         }
-        row.held = row.load(row.slots(start), rows.pass + 1 == rows.launches);
+        row.held = row.load(row.slots(start), true);
     }
     R::run(&mut row, &rows.settings);
 }
@@ -114,8 +118,9 @@ struct TeamRow<'a, R, F, const HELD: bool, const SLOTS: usize> {
     output: Line,
     /// The team's part of the row.
     elements: Range<u64>,
-    /// Whether it has the first part.
-    leads: bool,
+    is_real: bool,
+    block: u32,
+    part: u32,
     team: Team,
     /// The surveys and totals so far.
     passes: u32,
@@ -182,14 +187,8 @@ impl<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize> TeamRow<'_, R, F
         }
     }
 
-    /// Whether an earlier launch has made the next pass.
-    #[inline(always)]
-    fn has_passed(&self) -> bool {
-        R::HAS_FIXED_PASSES && self.passes < self.rows.pass
-    }
-
-    /// The merged states that `own` gives for the whole row. Where blocks share that, one launch
-    /// stores each block's and gives `None`, and the later ones read them all.
+    /// The merged states that `own` gives for the whole row. Blocks that share a held row wait for
+    /// each other's. For a streamed one, a launch posts them and gives `None`, and the later ones read them.
     #[inline(always)]
     fn pass(
         &mut self,
@@ -197,31 +196,27 @@ impl<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize> TeamRow<'_, R, F
         own: impl FnOnce(&mut Self) -> State,
         merge: impl Fn(u128, u128) -> u128,
     ) -> Option<State> {
-        let (Rows { parts, partials, .. }, number, has_passed) =
-            (*self.rows, self.passes, self.has_passed());
-        let block = hardware::block_index();
-        let partial =
-            |block: u32| partials + (2 * u64::from(block) + u64::from(number)) * PARTIAL_BYTES;
+        let (rows, pass, member) = (self.rows, self.passes, self.team.member);
+        let address = parts::address(rows, self.block - self.part + member, pass);
+        let of_parts =
+            || if member < rows.parts { parts::wait(address, words) } else { (nothing, false) };
         self.passes += 1;
-        let state = if !has_passed {
-            own(self)
-        } else if self.team.member < parts {
-            let address = partial(block / parts * parts + self.team.member);
-            let word = |index: u64| hardware::load::<u64>(address + 8 * index);
-            (u128::from(word(0)) | u128::from(word(1)) << 64, word(2) != 0)
-        } else {
-            (nothing, false)
-        };
-        let (merged, flag) = self.team.merge(state, words, merge);
-        if has_passed || !R::HAS_FIXED_PASSES || parts == 1 {
-            return Some((merged, flag));
+        let has_passed = !HELD && R::HAS_FIXED_PASSES && pass < rows.pass;
+        let mut state = if has_passed { of_parts() } else { own(self) };
+        let mut is_whole = has_passed || !R::HAS_FIXED_PASSES || rows.parts == 1;
+        loop {
+            state = self.team.merge(state, (nothing, words), &merge);
+            if is_whole {
+                return Some(state);
+            }
+            if member == 0 {
+                parts::post(parts::address(rows, self.block, pass), state, words);
+            }
+            if !HELD {
+                return None;
+            }
+            (state, is_whole) = (of_parts(), true);
         }
-        if self.team.member == 0 {
-            hardware::store(partial(block), merged as u64);
-            hardware::store(partial(block) + 8, (merged >> 64) as u64);
-            hardware::store(partial(block) + 16, u64::from(flag));
-        }
-        None
     }
 
     #[inline(always)]
@@ -299,17 +294,6 @@ where
 
     #[inline(always)]
     fn total(&mut self, term: impl Fn(F) -> (F, Digits<F>)) -> Option<Total> {
-        if HELD && self.has_passed() {
-            self.for_each_tile(
-                false,
-                #[inline(always)]
-                |_, values| {
-                    for value in values {
-                        *value = term(*value).0;
-                    }
-                },
-            );
-        }
         // A row of `f32` is too short to need more than 64 bits.
         let is_short = F::Bits::BITS == 32;
         let (units, is_inexact) = self.pass(
@@ -377,8 +361,11 @@ where
 
     #[inline(always)]
     fn write_one(&mut self, result: F) {
-        let slots =
-            Slots::new::<1>(0..self.leads.into(), (self.team.member, self.team.size), false);
+        let slots = Slots::new::<1>(
+            0..(self.is_real && self.part == 0).into(),
+            (self.team.member, self.team.size),
+            false,
+        );
         tile::store(slots, self.output, [result]);
     }
 }

@@ -16,31 +16,45 @@ pub struct Team {
     pub is_odd_turn: bool,
 }
 
+/// The numbers of each run of `lanes`, a power of two, merged in all of them.
+#[inline(always)]
+fn across_lanes(
+    mut own: u128,
+    lanes: u32,
+    words: usize,
+    merge: &impl Fn(u128, u128) -> u128,
+) -> u128 {
+    let mut distance = lanes / 2;
+    while distance != 0 {
+        let mut other = 0;
+        for word in 0..words {
+            let part = hardware::shuffle((own >> (32 * word)) as u32, warp::lane() ^ distance);
+            other |= u128::from(part) << (32 * word);
+        }
+        (own, distance) = (merge(own, other), distance / 2);
+    }
+    own
+}
+
 impl Team {
-    /// All members' states merged, in each. Only the low `words` 32-bit words of a number count.
+    /// All members' states merged, in each. Only the low `words` 32-bit words of a number count, and
+    /// merging with `nothing` changes none.
     #[inline(always)]
     pub fn merge(
         &mut self,
-        (mut own, flag): State,
-        words: usize,
-        merge: impl Fn(u128, u128) -> u128,
+        (own, flag): State,
+        (nothing, words): (u128, usize),
+        merge: &impl Fn(u128, u128) -> u128,
     ) -> State {
         hardware::sync_warp();
-        for bit in 0..WARP.ilog2() {
-            if 1 << bit < self.size {
-                let mut other = 0;
-                for word in 0..words {
-                    let part =
-                        hardware::shuffle((own >> (32 * word)) as u32, warp::lane() ^ 1 << bit);
-                    other |= u128::from(part) << (32 * word);
-                }
-                own = merge(own, other);
-            }
-        }
         if self.size <= WARP {
             let from_first = hardware::ballot(flag) >> (warp::lane() - self.member);
-            return (own, from_first << (WARP - self.size) != 0);
+            return (
+                across_lanes(own, self.size, words, merge),
+                from_first << (WARP - self.size) != 0,
+            );
         }
+        let own = across_lanes(own, WARP, words, merge);
         let of_warps = Shared::<u64>::at(u32::from(self.is_odd_turn) * 16 * WARP);
         self.is_odd_turn = !self.is_odd_turn;
         for half in 0..words.div_ceil(2) {
@@ -51,14 +65,11 @@ impl Team {
             );
         }
         let flag = !hardware::all_in_block(!flag);
-        let of_warp = |warp: u32| {
-            let upper = if words > 2 { of_warps.get(2 * warp + 1) } else { 0 };
-            u128::from(of_warps.get(2 * warp)) | u128::from(upper) << 64
-        };
-        own = of_warp(0);
-        for warp in 1..self.size / WARP {
-            own = merge(own, of_warp(warp));
-        }
-        (own, flag)
+        let warps = self.size / WARP;
+        let lanes = warps.next_power_of_two();
+        let warp = warp::lane() & (lanes - 1);
+        let upper = if words > 2 { of_warps.get(2 * warp + 1) } else { 0 };
+        let of_warp = u128::from(of_warps.get(2 * warp)) | u128::from(upper) << 64;
+        (across_lanes(if warp < warps { of_warp } else { nothing }, lanes, words, merge), flag)
     }
 }
