@@ -8,15 +8,15 @@ import sys
 COMMAND = [sys.executable, "-m", "samebits"]
 
 
-def run(*words, status=0, **options):
+def run(*words, status=0, stderr="", **options):
     """What the command prints."""
     done = subprocess.run([*COMMAND, *words], capture_output=True, text=True, **options)
-    assert (done.returncode, done.stderr) == (status, "")
+    assert (done.returncode, done.stderr) == (status, stderr)
     return done.stdout
 
 
-def run_json(*words, status=0):
-    return json.loads(run(*words, "--json", status=status))
+def run_json(*words, **options):
+    return json.loads(run(*words, "--json", **options))
 
 
 def refusal(*words, **options):
@@ -25,9 +25,9 @@ def refusal(*words, **options):
     return done.stderr
 
 
-def digests(path, *words):
+def digests(path, *words, **options):
     """The digest of each tensor, by name."""
-    (file,) = run_json("stats", path, *words)["files"]
+    (file,) = run_json("stats", path, *words, **options)["files"]
     return {tensor["name"]: tensor["digest"] for tensor in file["tensors"]}
 
 

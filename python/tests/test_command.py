@@ -9,6 +9,7 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -106,6 +107,7 @@ def test_names_stay_text():
     assert run("diff", "a.safetensors", "c.npz", status=1).startswith(shown)
     assert shown in refusal("stats", "b.npz")
     assert run_json("stats", "a.safetensors")["files"][0]["tensors"][0]["name"] == name
+    assert run("stats", "a.safetensors", "--json").isascii()
 
 
 def test_a_path_need_not_be_unicode():
@@ -120,6 +122,18 @@ def test_usage():
     assert "--ulps" in refusal("diff", "a", "b", "--ulps=-1")
     assert "from 1 to 1024" in refusal("verify", "--threads", "0")
     run("verify", "-i", "sum.bool", "--device=cpu", env=os.environ | {"SAMEBITS_NUM_THREADS": ""})
+
+
+@pytest.mark.parametrize("name", ["SAMEBITS_NUM_THREADS", "SAMEBITS_SIMD", "SAMEBITS_PTX_TARGET"])
+def test_an_invalid_variable_is_trouble(name, tmp_path):
+    options = {"env": os.environ | {name: "many"}}
+    message = refusal("diff", "a", "b", **options)
+    assert message.startswith(f"samebits: {name} is 'many'")
+    # A script such as the wheel installs.
+    script = tmp_path / "samebits"
+    script.write_text("from samebits.__main__ import main\nmain()")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, **options)
+    assert (done.returncode, done.stderr) == (2, message)
 
 
 def test_a_closed_pipe_keeps_the_status_and_a_full_disk_does_not():

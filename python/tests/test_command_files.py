@@ -100,6 +100,7 @@ def test_a_header_from_python_2():
 def test_void_types():
     names = ["bfloat16", "float8_e5m2", "float8_e4m3fn", "float8_e8m0fnu", "float4_e2m1fn"]
     arrays = {name: random_bits(getattr(ml_dtypes, name), (4, 8)) for name in names}
+    arrays["float4_e2m1fn"] = (random_bits("u1", (4, 8)) & 15).view(ml_dtypes.float4_e2m1fn)
     np.savez("x.npz", **arrays)
     assert "tensor bfloat16: it has the void dtype <V2" in refusal("stats", "x.npz")
     assert "as in --dtype float8_e4m3fn" in refusal("stats", "x.npz", "--dtype", "bfloat16")
@@ -107,6 +108,15 @@ def test_void_types():
     choices = ["*e8m0*=float8_e8m0fnu", "float4*=float4_e2m1fn", "bfloat16", "float8_e4m3fn"]
     actual = digests("x.npz", *(f"--dtype={choice}" for choice in choices))
     assert actual == {name: sb.digest(x) for name, x in arrays.items()}
+
+
+def test_too_narrow_a_type_hides_no_difference():
+    for name, value in [("a", 1), ("b", -1)]:
+        np.save(name, np.array([value], ml_dtypes.float8_e4m3fn))
+    command = ("diff", "a.npy", "b.npy", "--dtype")
+    assert "more than the 4 bits of float4_e2m1fn" in refusal(*command, "float4_e2m1fn")
+    assert "more than the 6 bits of float6_e2m3fn" in refusal(*command, "float6_e2m3fn")
+    assert "never saves bool" in refusal(*command, "bool")
 
 
 def test_every_safetensors_type_of_pytorch():
@@ -146,7 +156,8 @@ def test_shards_by_folder_or_index(sharded):
     tensors, index = sharded
     write("model/._part-0.safetensors", b"\0\5\26\7")
     save_file(tensors, "model/consolidated.safetensors")
-    assert list(digests("model")) == list(tensors)
+    note = "samebits: model: not read: consolidated.safetensors\n"
+    assert list(digests("model", stderr=note)) == list(tensors)
     for encoding in ("utf-8-sig", "utf-16"):
         index.write_text(index.read_text("utf-8-sig"), encoding)
         assert run_json("diff", index, "whole.safetensors")["compared"] == 12
@@ -154,6 +165,18 @@ def test_shards_by_folder_or_index(sharded):
     assert "is both in model/consolidated.safetensors and in" in refusal("stats", "model")
     os.remove("model/consolidated.safetensors")
     assert run_json("diff", "model", "whole.safetensors")["compared"] == 12
+
+
+def test_a_folder_names_what_is_not_read():
+    os.makedirs("run/unet")
+    assert "subfolders are not read" in refusal("stats", "run")
+    np.save("run/step.npy", 1)
+    for name in ["config.json", "optimizer.pt"]:
+        write(f"run/{name}", b"")
+    run("stats", "run", stderr="samebits: run: not read: optimizer.pt, unet\n")
+    for name in "abcde":
+        os.mkdir(f"run/{name}")
+    run("stats", "run", stderr="samebits: run: not read: a, b, c, d, e and 2 more\n")
 
 
 def test_inconsistent_shards(sharded):
@@ -247,9 +270,34 @@ def test_an_unreadable_tensor_can_be_left_out():
     assert digests("x.npz", "--exclude", "notes") == {"x": sb.digest(NOISE)}
 
 
+def test_only_the_companions_of_macos_are_skipped():
+    write("x.npz", archive(**{"__MACOSX/._x.npy": b"", "__MACOSX/x.npy": npy_bytes()}))
+    assert list(digests("x.npz")) == ["__MACOSX/x"]
+
+
 def test_no_room_for_a_deflated_tensor_in_fortran_order():
     np.savez_compressed("x.npz", x=NOISE.T)
     assert "TMPDIR" in refusal("stats", "x.npz", env=os.environ | {"TMPDIR": "missing"})
+
+
+def test_long_names_cannot_fill_the_heap():
+    def named(numbers):
+        return archive(**{f"{number:060000}": npy_bytes() for number in numbers})
+
+    write("x.npz", named(range(600)))
+    assert "its directory has over 33554432 bytes" in refusal("stats", "x.npz")
+    write("x.npz", named(range(250)))
+    write("y.npz", named(range(250, 500)))
+    assert "names and shapes take over" in refusal("stats", ".")
+    assert len(digests(".", "--include", "*499")) == 1
+    for name in os.listdir():
+        os.remove(name)
+
+
+def test_many_axes_cannot_fill_the_heap():
+    entries = {str(number): ("U8", [0] * 64, [0, 0]) for number in range(25_000)}
+    write("x.safetensors", safetensors_bytes(b"", **entries))
+    assert "names and shapes take over" in refusal("stats", "x.safetensors")
 
 
 def test_too_many_tensors():

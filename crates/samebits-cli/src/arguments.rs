@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use samebits::Cpu;
 
@@ -11,7 +12,7 @@ use crate::filter::Filter;
 const FILES: &str = "\
 Files:
   .npy, .npz and .safetensors files; a sharded checkpoint's index file; or a folder, which stands
-  for its index or else for all such files in it. Nothing is ever unpickled.";
+  for its index or else for all such files in it, without subfolders. Nothing is ever unpickled.";
 
 /// Explains why tensors differ, and checks that this machine computes the bits that it should
 #[derive(Parser)]
@@ -31,9 +32,10 @@ pub struct Arguments {
 
 /// An empty variable counts as unset, as it does in Python.
 fn cpu_with_threads(text: &str) -> anyhow::Result<Cpu> {
+    const NO_COUNT: &str = "this option, or else SAMEBITS_NUM_THREADS, must be a positive integer";
     Ok(match text.trim() {
         "" => Cpu::current(),
-        count => Cpu::current().with_threads(count.parse()?)?,
+        count => Cpu::current().with_threads(count.parse().context(NO_COUNT)?)?,
     })
 }
 

@@ -9,7 +9,6 @@ mod report;
 mod workers;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 
 use clap::Parser;
 pub use output::escaped;
@@ -33,7 +32,7 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(true) => SAME,
         Ok(false) => DIFFERENT,
         Err(error) => {
-            let _ = writeln!(io::stderr(), "samebits: {}", escaped(&format!("{error:#}")));
+            output::tell(&format!("{error:#}"));
             TROUBLE
         }
     }

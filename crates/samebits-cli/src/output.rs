@@ -5,11 +5,17 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use serde::{Serialize, Serializer};
+use serde_json::ser::Formatter;
 
 /// `text` with backslashes, control characters and invisible characters as escapes, so that a name
 /// can neither steer a terminal nor pass for another line.
 pub fn escaped(text: &str) -> String {
     text.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\"")
+}
+
+/// Prints an error or a note.
+pub fn tell(message: &str) {
+    let _ = writeln!(io::stderr(), "samebits: {}", escaped(message));
 }
 
 /// What comes before the description of the tensor `name`.
@@ -31,10 +37,28 @@ impl<I: Iterator<Item: Serialize> + Clone> Serialize for Streamed<I> {
     }
 }
 
+/// JSON in ASCII. The default leaves some control characters, and all invisible ones, as they are.
+struct Ascii;
+
+impl Formatter for Ascii {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        text.encode_utf16().try_for_each(|unit| match unit {
+            ..0x7F => out.write_all(&[unit as u8]),
+            _ => write!(out, "\\u{unit:04x}"),
+        })
+    }
+}
+
 pub fn print(result: &(impl Display + Serialize), json: bool) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let written = match json {
-        true => serde_json::to_writer(&mut out, result).map_err(io::Error::from),
+        true => result
+            .serialize(&mut serde_json::Serializer::with_formatter(&mut out, Ascii))
+            .map_err(io::Error::from),
         false => write!(out, "{result}"),
     };
     match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {

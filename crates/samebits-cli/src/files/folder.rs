@@ -9,13 +9,16 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::{
-    Kind, Mapped, Tensor, UNPICKLING, check_count, has_extension, npy, npz, safetensors,
-    sort_by_name,
+    Bounded, Kind, MAX_LISTING_BYTES, Mapped, Tensor, UNPICKLING, check_count, has_extension, npy,
+    npz, safetensors,
 };
 use crate::arguments::Selection;
+use crate::output::tell;
 
-/// This bounds the memory that parsing takes.
-const MAX_INDEX_BYTES: usize = 32 << 20;
+const TENSOR_FILES: &[&str] = &["safetensors", "npz", "npy"];
+const PICKLES: &[&str] = &["pt", "pth", "bin", "ckpt", "pkl"];
+/// A note names at most this many entries.
+const NAMES_SHOWN: usize = 5;
 
 /// The tensors of the folder's index, or without one of all its tensor files.
 pub fn tensors(folder: &Path, selection: &Selection) -> Result<Vec<Tensor>> {
@@ -28,39 +31,57 @@ pub fn tensors(folder: &Path, selection: &Selection) -> Result<Vec<Tensor>> {
         }
     }
     names.sort();
-    let having = |extensions: &[&str]| {
-        Vec::from_iter(
-            names.iter().filter(|name| extensions.iter().any(|own| has_extension(name, own))),
-        )
-    };
+    let having = |extensions| Vec::from_iter(names.iter().filter(|name| has_any(name, extensions)));
     let is_index = |name: &&PathBuf| name.to_string_lossy().contains(".safetensors.index.");
     match Vec::from_iter(having(&["json"]).into_iter().filter(is_index))[..] {
         [] => {}
         [index] => {
-            let tensors = Mapped::open(&folder.join(index))
-                .and_then(|file| indexed_tensors(&file, selection));
-            return tensors.with_context(|| index.display().to_string());
+            let (tensors, shards) = Mapped::open(&folder.join(index))
+                .and_then(|file| indexed_tensors(&file, selection))
+                .with_context(|| index.display().to_string())?;
+            note_unread(folder, &names, |name| shards.contains(&folder.join(name)));
+            return Ok(tensors);
         }
         [one, other, ..] => {
             bail!("it has the indexes {} and {}: name one", one.display(), other.display())
         }
     }
 
-    let (files, mut tensors) = (having(&["safetensors", "npz", "npy"]), Vec::new());
+    let (files, mut tensors) = (having(TENSOR_FILES), Bounded::default());
     if files.is_empty() {
-        if let Some(pickle) = having(&["pt", "pth", "bin", "ckpt"]).first() {
+        if let Some(pickle) = having(PICKLES).first() {
             bail!("{}: {UNPICKLING}", pickle.display());
         }
-        bail!("the folder has no .safetensors, .npz or .npy file");
+        bail!("the folder has no .safetensors, .npz or .npy file, and subfolders are not read");
     }
     for name in files {
         tensors.extend(
             of_part(&folder.join(name), selection).with_context(|| name.display().to_string())?,
-        );
-        check_count(tensors.len())?;
+        )?;
     }
-    sort_by_name(&mut tensors);
-    Ok(tensors)
+    note_unread(folder, &names, |name| has_any(name, TENSOR_FILES));
+    Ok(tensors.sorted_by_name())
+}
+
+fn has_any(name: &Path, extensions: &[&str]) -> bool {
+    extensions.iter().any(|own| has_extension(name, own))
+}
+
+/// Names what else may hold tensors, so that a result does not pass for the whole folder's.
+fn note_unread(folder: &Path, names: &[PathBuf], was_read: impl Fn(&Path) -> bool) {
+    let may_hold_tensors = |name: &&PathBuf| {
+        has_any(name, TENSOR_FILES) || has_any(name, PICKLES) || folder.join(name).is_dir()
+    };
+    let mut unread = names.iter().filter(|name| !was_read(name)).filter(may_hold_tensors);
+    let shown =
+        Vec::from_iter(unread.by_ref().take(NAMES_SHOWN).map(|name| name.to_string_lossy()));
+    let more = match unread.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    if !shown.is_empty() {
+        tell(&format!("{}: not read: {}{more}", folder.display(), shown.join(", ")));
+    }
 }
 
 /// The tensors of one file among several. An `.npy` file's array takes the file's name.
@@ -86,12 +107,16 @@ struct Index<'a> {
     weight_map: BTreeMap<Text<'a>, Text<'a>>,
 }
 
-/// The tensors of each shard that `index` names, which must have those that it says.
-pub fn indexed_tensors(index: &Mapped, selection: &Selection) -> Result<Vec<Tensor>> {
+/// The tensors of each shard that `index` names, which must have those that it says, and the
+/// shards' paths.
+pub fn indexed_tensors(
+    index: &Mapped,
+    selection: &Selection,
+) -> Result<(Vec<Tensor>, HashSet<PathBuf>)> {
     let size = index.bytes().len();
     ensure!(
-        size <= MAX_INDEX_BYTES,
-        "it has {size} bytes, and the limit for an index is {MAX_INDEX_BYTES}"
+        size <= MAX_LISTING_BYTES,
+        "it has {size} bytes, and the limit for an index is {MAX_LISTING_BYTES}"
     );
     let (text, ..) = encoding_rs::UTF_8.decode(index.bytes());
     let Index { weight_map } =
@@ -100,19 +125,18 @@ pub fn indexed_tensors(index: &Mapped, selection: &Selection) -> Result<Vec<Tens
     let mut shards = BTreeMap::<&str, Vec<&str>>::new();
     weight_map.iter().for_each(|(name, shard)| shards.entry(&shard.0).or_default().push(&name.0));
 
-    let mut tensors = Vec::new();
+    let (mut tensors, mut paths) = (Bounded::default(), HashSet::new());
     for (shard, names) in shards {
-        let own = of_part(&index.path.with_file_name(shard), selection)
-            .with_context(|| format!("shard {shard}"))?;
+        let path = index.path.with_file_name(shard);
+        let own = of_part(&path, selection).with_context(|| format!("shard {shard}"))?;
         let present: HashSet<&str> = own.iter().map(|tensor| &*tensor.name).collect();
         if let Some(name) =
             names.iter().find(|name| selection.filter.takes(name) && !present.contains(*name))
         {
             bail!("it puts tensor {name} in shard {shard}, which does not have it");
         }
-        tensors.extend(own);
-        check_count(tensors.len())?;
+        tensors.extend(own)?;
+        paths.insert(path);
     }
-    sort_by_name(&mut tensors);
-    Ok(tensors)
+    Ok((tensors.sorted_by_name(), paths))
 }

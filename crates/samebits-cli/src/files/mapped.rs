@@ -7,6 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 
+const UNMAPPABLE: &str =
+    "cannot map it into memory (on Linux, vm.max_map_count limits the number of files)";
+
 pub struct Mapped {
     pub path: PathBuf,
     map: Mmap,
@@ -20,7 +23,7 @@ impl Mapped {
             "it is not a regular file: save the data to one first"
         );
         // SAFETY: the manual asks that no file change while it is read; no lock could ensure that.
-        let map = unsafe { Mmap::map(&File::open(path)?) }.context("cannot map it into memory")?;
+        let map = unsafe { Mmap::map(&File::open(path)?) }.context(UNMAPPABLE)?;
         Ok(Arc::new(Self { path: path.into(), map }))
     }
 

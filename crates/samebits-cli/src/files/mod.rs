@@ -22,6 +22,11 @@ use crate::arguments::Selection;
 
 /// Each tensor takes a little memory, so their number is bounded.
 const MAX_TENSORS: usize = 250_000;
+/// So is the size of all their names and shapes. A report repeats an axis more often than a name.
+const MAX_DESCRIPTION_BYTES: usize = 24 << 20;
+const AXIS_BYTES: usize = 16;
+/// This bounds the memory that parsing a header, an index or an archive's directory takes.
+const MAX_LISTING_BYTES: usize = 32 << 20;
 
 /// The selected tensors of a file or a folder, with distinct names.
 pub struct Checkpoint {
@@ -69,6 +74,34 @@ fn check_count(tensors: usize) -> Result<()> {
     Ok(())
 }
 
+/// Tensors that stay within the limits.
+#[derive(Default)]
+struct Bounded {
+    tensors: Vec<Tensor>,
+    description_bytes: usize,
+}
+
+impl Bounded {
+    fn push(&mut self, tensor: Tensor) -> Result<()> {
+        self.description_bytes += tensor.name.len() + AXIS_BYTES * tensor.shape.len();
+        ensure!(
+            self.description_bytes <= MAX_DESCRIPTION_BYTES,
+            "its names and shapes take over {MAX_DESCRIPTION_BYTES} bytes: choose fewer tensors with --include"
+        );
+        self.tensors.push(tensor);
+        check_count(self.tensors.len())
+    }
+
+    fn extend(&mut self, tensors: Vec<Tensor>) -> Result<()> {
+        tensors.into_iter().try_for_each(|tensor| self.push(tensor))
+    }
+
+    fn sorted_by_name(mut self) -> Vec<Tensor> {
+        sort_by_name(&mut self.tensors);
+        self.tensors
+    }
+}
+
 /// Puts `layers.2` before `layers.10`.
 fn sort_by_name(tensors: &mut [Tensor]) {
     tensors.sort_by_cached_key(|tensor| {
@@ -109,7 +142,7 @@ impl Checkpoint {
             }
             Kind::Npz => npz::tensors(file, selection)?,
             Kind::Safetensors => safetensors::tensors(file, selection)?,
-            Kind::Index => folder::indexed_tensors(file, selection)?,
+            Kind::Index => folder::indexed_tensors(file, selection)?.0,
         }))
     }
 

@@ -36,6 +36,9 @@ impl FromStr for VoidType {
         let (pattern, name) = text.rsplit_once('=').unwrap_or(("*", text));
         let all = || Vec::from_iter(DType::ALL.iter().map(|dtype| dtype.name())).join(", ");
         let dtype = DType::from_name(name).ok_or_else(|| format!("the types are {}", all()))?;
+        if dtype == DType::Bool {
+            return Err("NumPy never saves bool as a void type: uint8 shows the bytes".into());
+        }
         Ok(Self { names: WildMatch::new(pattern), dtype })
     }
 }

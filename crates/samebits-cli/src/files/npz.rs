@@ -1,6 +1,7 @@
 //! NumPy's `.npz` archives.
 
-use std::io::Cursor;
+use std::cell::Cell;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,33 +11,71 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::npy::Header;
 use super::tensor::{Member, Storage, Tensor};
-use super::{Mapped, UNPICKLING, check_count};
+use super::{Bounded, MAX_LISTING_BYTES, Mapped, UNPICKLING, check_count};
 use crate::arguments::Selection;
+
+/// Ends a run of reads at [`MAX_LISTING_BYTES`], since the library keeps all of a directory that it
+/// reads before it tells how large that is.
+struct Rationed<'a> {
+    bytes: Cursor<&'a [u8]>,
+    /// The bytes read since the last jump.
+    run: usize,
+    is_spent: &'a Cell<bool>,
+}
+
+impl Read for Rationed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.is_spent.get() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let len = self.bytes.read(buffer)?;
+        self.run += len;
+        self.is_spent.set(self.run > MAX_LISTING_BYTES);
+        Ok(len)
+    }
+}
+
+impl Seek for Rationed<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        if self.bytes.position() != self.bytes.seek(to)? {
+            self.run = 0;
+        }
+        Ok(self.bytes.position())
+    }
+}
 
 /// The tensors in the order in which they were saved.
 pub fn tensors(file: &Arc<Mapped>, selection: &Selection) -> Result<Vec<Tensor>> {
     const DAMAGED: &str = "the archive is cut short or damaged";
-    let mut archive = ZipArchive::new(Cursor::new(file.bytes())).context(DAMAGED)?;
+    let is_spent = Cell::new(false);
+    let archive =
+        ZipArchive::new(Rationed { bytes: Cursor::new(file.bytes()), run: 0, is_spent: &is_spent });
+    ensure!(
+        !is_spent.get(),
+        "its directory has over {MAX_LISTING_BYTES} bytes, which is the limit"
+    );
+    let mut archive = archive.context(DAMAGED)?;
     ensure!(!archive.file_names_raw().any(|name| name.ends_with(b"data.pkl")), UNPICKLING);
     ensure!(!archive.has_duplicate_names(), "the archive has two members of one name");
     check_count(archive.len())?;
-    let mut tensors = Vec::new();
+    let mut tensors = Bounded::default();
     for index in 0..archive.len() {
         let member = archive.by_index_raw(index).context(DAMAGED)?;
         let path = member.name().context(DAMAGED)?;
         let name = path.strip_suffix(".npy").unwrap_or(&path);
-        // macOS adds that folder to the archives that it makes.
-        if !member.is_dir() && !name.starts_with("__MACOSX/") && selection.filter.takes(name) {
+        // macOS adds these to the archives that it makes.
+        let is_companion = name.starts_with("__MACOSX/") && name.contains("/._");
+        if !member.is_dir() && !is_companion && selection.filter.takes(name) {
             let tensor = of_member(file, &member, name, selection);
-            tensors.push(tensor.with_context(|| format!("tensor {name}"))?);
+            tensors.push(tensor.with_context(|| format!("tensor {name}"))?)?;
         }
     }
-    Ok(tensors)
+    Ok(tensors.tensors)
 }
 
 fn of_member(
     file: &Arc<Mapped>,
-    member: &ZipFile<Cursor<&[u8]>>,
+    member: &ZipFile<Rationed>,
     name: &str,
     selection: &Selection,
 ) -> Result<Tensor> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use flate2::bufread::DeflateDecoder;
 use memmap2::Mmap;
 use samebits::inspect::Source;
-use samebits::{Cpu, View};
+use samebits::{Cpu, DType, View};
 
 use super::tensor::{Member, Tensor};
 
@@ -30,6 +30,20 @@ impl<'a> Reader<'a> {
 
     /// The elements at `positions`, which must be the next of [`Tensor::pieces`].
     pub fn read<'b>(
+        &'b mut self,
+        cpu: Cpu,
+        positions: Range<usize>,
+        buffer: &'b mut Vec<u8>,
+    ) -> Result<&'b [u8]> {
+        let tensor = self.tensor;
+        let piece = self.decode(cpu, positions, buffer)?;
+        if !tensor.storage.is_packed {
+            check_width(tensor.dtype, piece).with_context(|| origin(tensor))?;
+        }
+        Ok(piece)
+    }
+
+    fn decode<'b>(
         &'b mut self,
         cpu: Cpu,
         positions: Range<usize>,
@@ -67,6 +81,17 @@ impl<'a> Reader<'a> {
 
 fn origin(tensor: &Tensor) -> String {
     format!("{}: tensor {}", tensor.file.path.display(), tensor.name)
+}
+
+/// Spare bits are never compared, so a `--dtype` that is too narrow would hide differences.
+fn check_width(dtype: DType, piece: &[u8]) -> Result<()> {
+    if let Some(bits) = dtype.format().map(|format| format.bits()).filter(|&bits| bits < 8) {
+        ensure!(
+            piece.iter().fold(0, |all, byte| all | byte) >> bits == 0,
+            "its elements have more than the {bits} bits of {dtype}: name another type with --dtype"
+        );
+    }
+    Ok(())
 }
 
 fn room(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {

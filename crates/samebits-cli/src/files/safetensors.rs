@@ -10,11 +10,10 @@ use samebits::DType;
 use serde_json::value::RawValue;
 
 use super::tensor::{Storage, Tensor, checked_len};
-use super::{Mapped, check_count, sort_by_name};
+use super::{Bounded, MAX_LISTING_BYTES, Mapped, check_count};
 use crate::arguments::Selection;
 
-/// These bound the memory that parsing takes.
-const MAX_HEADER_BYTES: u64 = 32 << 20;
+/// This bounds the memory that parsing a shape takes.
 const MAX_ENTRY_BYTES: usize = 4 << 10;
 
 pub fn tensors(file: &Arc<Mapped>, selection: &Selection) -> Result<Vec<Tensor>> {
@@ -26,13 +25,13 @@ pub fn tensors(file: &Arc<Mapped>, selection: &Selection) -> Result<Vec<Tensor>>
         "it is cut short or damaged: its header claims {len} bytes, and {present} follow"
     );
     ensure!(
-        len <= MAX_HEADER_BYTES,
-        "its header has {len} bytes, and the limit is {MAX_HEADER_BYTES}"
+        len <= MAX_LISTING_BYTES as u64,
+        "its header has {len} bytes, and the limit is {MAX_LISTING_BYTES}"
     );
     let (header, data) = rest.split_at(len as usize);
     let entries = entries(header)?;
 
-    let (first, mut tensors) = (file.bytes().len() - data.len(), Vec::new());
+    let (first, mut tensors) = (file.bytes().len() - data.len(), Bounded::default());
     let needed = entries.last().map_or(0, |(_, info)| info.data_offsets.1);
     for (name, info) in entries.iter().filter(|(name, _)| selection.filter.takes(name)) {
         let dtype =
@@ -46,15 +45,14 @@ pub fn tensors(file: &Arc<Mapped>, selection: &Selection) -> Result<Vec<Tensor>>
             storage: Storage { is_packed: info.dtype == Dtype::F4, ..Storage::default() },
             file: file.clone(),
             range: start..end,
-        });
+        })?;
     }
     // This proves that the tensors fill `needed` bytes without a gap, each as its shape says.
     Metadata::new(None, entries).context("its header is inconsistent")?;
     let sizes = || format!("its tensors take {needed} bytes, and {} follow the header", data.len());
     ensure!(needed <= data.len(), "it is cut short: {}", sizes());
     ensure!(needed == data.len(), "it is too long: {}", sizes());
-    sort_by_name(&mut tensors);
-    Ok(tensors)
+    Ok(tensors.sorted_by_name())
 }
 
 /// In the order of their data. Parsing each alone takes far less memory than the library's way, and
