@@ -6,6 +6,7 @@ import os
 import pickle
 import struct
 import zipfile
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -167,16 +168,31 @@ def test_shards_by_folder_or_index(sharded):
     assert run_json("diff", "model", "whole.safetensors")["compared"] == 12
 
 
-def test_a_folder_names_what_is_not_read():
-    os.makedirs("run/unet")
-    assert "subfolders are not read" in refusal("stats", "run")
-    np.save("run/step.npy", 1)
-    for name in ["config.json", "optimizer.pt"]:
-        write(f"run/{name}", b"")
-    run("stats", "run", stderr="samebits: run: not read: optimizer.pt, unet\n")
-    for name in "abcde":
-        os.mkdir(f"run/{name}")
-    run("stats", "run", stderr="samebits: run: not read: a, b, c, d, e and 2 more\n")
+def test_a_folder_has_its_subfolders_and_names_what_is_not_read():
+    for folder, last in [("one", 1.0), ("two", 2.0)]:
+        os.makedirs(f"{folder}/unet/down")
+        assert "has no .safetensors" in refusal("stats", folder)
+        np.save(f"{folder}/step.npy", 1)
+        save_file({"step": np.float32([last])}, f"{folder}/unet/down/model.safetensors")
+    assert list(digests("one")) == ["step", "unet/down/step"]
+    run("diff", "one", "two", status=1)
+    assert run_json("diff", "one", "two", "--exclude", "unet/*")["compared"] == 1
+
+    for name in ["config.json", "unet/optimizer.pt"]:
+        write(f"one/{name}", b"")
+    run("stats", "one", stderr="samebits: one: not read: unet/optimizer.pt\n")
+    for name in "abcdef":
+        os.symlink(".", f"one/{name}")
+    run("stats", "one", stderr="samebits: one: not read: a, b, c, d, e and 2 more\n")
+
+
+def test_an_npz_whose_directory_lost_or_renamed_a_member():
+    np.savez("two.npz", first=[1], second=[2])
+    whole = Path("two.npz").read_bytes()
+    write("lost.npz", whole[:-14] + b"\1\0\1\0" + whole[-10:])
+    write("renamed.npz", b"secant".join(whole.rsplit(b"second", 1)))
+    for name in ["lost.npz", "renamed.npz"]:
+        assert "damaged" in refusal("stats", name)
 
 
 def test_inconsistent_shards(sharded):

@@ -100,7 +100,7 @@ pub enum DeviceKind {
 }
 
 /// Which tensors of a file are read, and how.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Selection {
     #[command(flatten)]
     pub filter: Filter,

@@ -1,11 +1,12 @@
 //! Choosing tensors or cases by name.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 
 use clap::Args;
 use wildmatch::WildMatch;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Filter {
     /// Take only names that match; * is any text and ? any character. Can be repeated
     #[arg(short, long, value_name = "PATTERN", value_parser = pattern)]
@@ -13,6 +14,9 @@ pub struct Filter {
     /// Leave out names that match. Can be repeated
     #[arg(short = 'x', long, value_name = "PATTERN", value_parser = pattern)]
     exclude: Vec<WildMatch>,
+    /// What comes before the names that it is asked about, in a subfolder.
+    #[arg(skip)]
+    pub prefix: String,
 }
 
 fn pattern(text: &str) -> Result<WildMatch, Infallible> {
@@ -20,7 +24,12 @@ fn pattern(text: &str) -> Result<WildMatch, Infallible> {
 }
 
 impl Filter {
+    pub fn full_name<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        if self.prefix.is_empty() { name.into() } else { format!("{}{name}", self.prefix).into() }
+    }
+
     pub fn takes(&self, name: &str) -> bool {
+        let name = &self.full_name(name);
         let any_matches = |patterns: &[WildMatch]| patterns.iter().any(|own| own.matches(name));
         (self.include.is_empty() || any_matches(&self.include)) && !any_matches(&self.exclude)
     }

@@ -20,8 +20,51 @@ const PICKLES: &[&str] = &["pt", "pth", "bin", "ckpt", "pkl"];
 /// A note names at most this many entries.
 const NAMES_SHOWN: usize = 5;
 
-/// The tensors of the folder's index, or without one of all its tensor files.
+/// The tensors of a folder and of its subfolders, whose paths start their tensors' names.
 pub fn tensors(folder: &Path, selection: &Selection) -> Result<Vec<Tensor>> {
+    let (mut tensors, mut unread, mut has_files) = (Bounded::default(), Vec::new(), false);
+    let mut waiting = vec![PathBuf::new()];
+    while let Some(path) = waiting.pop() {
+        let mut selection = selection.clone();
+        selection.filter.prefix = path.iter().map(|part| part.to_string_lossy() + "/").collect();
+        let read = read_files(&folder.join(&path), &selection, &mut tensors);
+        let (has_own, others) = read.map_err(|error| match path.as_os_str().is_empty() {
+            true => error,
+            false => error.context(path.display().to_string()),
+        })?;
+        has_files |= has_own;
+        for other in others.into_iter().map(|name| path.join(name)) {
+            let whole = folder.join(&other);
+            // A link could lead in a circle.
+            if whole.is_dir() && !whole.is_symlink() {
+                waiting.push(other);
+            } else if whole.is_dir() || has_any(&other, TENSOR_FILES) || has_any(&other, PICKLES) {
+                unread.push(other);
+            }
+        }
+    }
+    if !has_files {
+        if let Some(pickle) = unread.iter().find(|name| has_any(name, PICKLES)) {
+            bail!("{}: {UNPICKLING}", pickle.display());
+        }
+        bail!("the folder has no .safetensors, .npz or .npy file");
+    }
+    note_unread(folder, &unread);
+    Ok(tensors.sorted_by_name())
+}
+
+/// Adds the tensors of the folder's index, or without one of all its tensor files. Returns whether
+/// there were such, and the names of its other entries.
+fn read_files(
+    folder: &Path,
+    selection: &Selection,
+    tensors: &mut Bounded,
+) -> Result<(bool, Vec<PathBuf>)> {
+    let mut add = |own: Vec<Tensor>| {
+        own.into_iter().try_for_each(|tensor| {
+            tensors.push(Tensor { name: selection.filter.full_name(&tensor.name).into(), ..tensor })
+        })
+    };
     let mut names: Vec<PathBuf> = Vec::new();
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name();
@@ -36,31 +79,24 @@ pub fn tensors(folder: &Path, selection: &Selection) -> Result<Vec<Tensor>> {
     match Vec::from_iter(having(&["json"]).into_iter().filter(is_index))[..] {
         [] => {}
         [index] => {
-            let (tensors, shards) = Mapped::open(&folder.join(index))
+            let (own, shards) = Mapped::open(&folder.join(index))
                 .and_then(|file| indexed_tensors(&file, selection))
                 .with_context(|| index.display().to_string())?;
-            note_unread(folder, &names, |name| shards.contains(&folder.join(name)));
-            return Ok(tensors);
+            add(own)?;
+            names.retain(|name| !shards.contains(&folder.join(name)));
+            return Ok((true, names));
         }
         [one, other, ..] => {
             bail!("it has the indexes {} and {}: name one", one.display(), other.display())
         }
     }
 
-    let (files, mut tensors) = (having(TENSOR_FILES), Bounded::default());
-    if files.is_empty() {
-        if let Some(pickle) = having(PICKLES).first() {
-            bail!("{}: {UNPICKLING}", pickle.display());
-        }
-        bail!("the folder has no .safetensors, .npz or .npy file, and subfolders are not read");
+    let (files, others): (Vec<_>, _) =
+        names.into_iter().partition(|name| has_any(name, TENSOR_FILES));
+    for name in &files {
+        add(of_part(&folder.join(name), selection).with_context(|| name.display().to_string())?)?;
     }
-    for name in files {
-        tensors.extend(
-            of_part(&folder.join(name), selection).with_context(|| name.display().to_string())?,
-        )?;
-    }
-    note_unread(folder, &names, |name| has_any(name, TENSOR_FILES));
-    Ok(tensors.sorted_by_name())
+    Ok((!files.is_empty(), others))
 }
 
 fn has_any(name: &Path, extensions: &[&str]) -> bool {
@@ -68,11 +104,8 @@ fn has_any(name: &Path, extensions: &[&str]) -> bool {
 }
 
 /// Names what else may hold tensors, so that a result does not pass for the whole folder's.
-fn note_unread(folder: &Path, names: &[PathBuf], was_read: impl Fn(&Path) -> bool) {
-    let may_hold_tensors = |name: &&PathBuf| {
-        has_any(name, TENSOR_FILES) || has_any(name, PICKLES) || folder.join(name).is_dir()
-    };
-    let mut unread = names.iter().filter(|name| !was_read(name)).filter(may_hold_tensors);
+fn note_unread(folder: &Path, names: &[PathBuf]) {
+    let mut unread = names.iter();
     let shown =
         Vec::from_iter(unread.by_ref().take(NAMES_SHOWN).map(|name| name.to_string_lossy()));
     let more = match unread.count() {

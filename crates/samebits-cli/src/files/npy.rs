@@ -64,7 +64,10 @@ impl Header {
         let text = header_text(input)?;
         let literal = parse(&text)?;
         let descr = literal.type_descriptor.as_string().context(STRUCTURED)?;
-        let (dtype, shape) = (dtype_of(descr, name, &selection.void_types)?, literal.shape);
+        let (dtype, shape) = (
+            dtype_of(descr, &selection.filter.full_name(name), &selection.void_types)?,
+            literal.shape,
+        );
 
         let len = checked_len(dtype, &shape)?;
         let (needed, present) =

@@ -58,6 +58,7 @@ pub fn tensors(file: &Arc<Mapped>, selection: &Selection) -> Result<Vec<Tensor>>
     ensure!(!archive.file_names_raw().any(|name| name.ends_with(b"data.pkl")), UNPICKLING);
     ensure!(!archive.has_duplicate_names(), "the archive has two members of one name");
     check_count(archive.len())?;
+    archive.validate_header_consistency().context(DAMAGED)?;
     let mut tensors = Bounded::default();
     for index in 0..archive.len() {
         let member = archive.by_index_raw(index).context(DAMAGED)?;
