@@ -347,6 +347,7 @@ def under_autocast(call):
         ("aten.arange", lambda x: torch.arange(0, 1, 0.1)),
         ("aten.sum", lambda x: torch.ones(2, dtype=torch.complex64).sum()),
         ("aten.native_layer_norm", lambda x: F.layer_norm(x, [2], eps=-0.1)),
+        ("samebits.sum", lambda x: sbt.sum(x, determinism="run_to_run")),
         ("autocast", under_autocast(torch.sum)),
         ("autocast", under_autocast(lambda x: F.layer_norm(x, [2]))),
     ],
@@ -366,6 +367,25 @@ def test_the_backward_pass_is_listed(device):
     total = x.tanh().sum()
     with pytest.raises(RuntimeError, match=r"not cover aten\.tanh_backward"), sbt.mode(strict=True):
         total.backward()
+
+
+def test_flushing_subnormals_is_listed():
+    x = torch.tensor(1e-20)
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this CPU cannot flush")
+    try:
+        with pytest.raises(sbt.NotCoveredError, match="flush_denormal"), sbt.mode(strict=True):
+            x * x
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@on_each_device
+def test_a_mean_loss_has_a_gradient_for_more_targets_than_float16_counts(device):
+    scores = torch.zeros(1 << 17, 2, dtype=torch.float16, device=device, requires_grad=True)
+    with sbt.mode(strict=True):
+        (F.cross_entropy(scores, index(scores, 1, len(scores))) * 1024).backward()
+    assert scores.grad[0].tolist() == [-(2**-8), 2**-8]
 
 
 def test_the_lists_name_real_operators():

@@ -326,10 +326,18 @@ def test_gradients_of_hard_rows():
     ) == [1000]
 
 
+def test_a_softmax_to_an_eight_bit_float_has_a_gradient():
+    x = torch.zeros(2, requires_grad=True)
+    sb.softmax(x, dtype=torch.float8_e4m3fn).float()[0].backward()
+    assert x.grad.tolist() == [0.25, -0.25]
+
+
 @each_case
 def test_eight_bit_floats_have_gradients(name):
     if "nan" in name or name == "fmin":
         pytest.skip("PyTorch cannot put the NaNs into these inputs")
+    if name in ("rms_norm", "rms_norm-residual"):
+        pytest.skip("round_before_weight and residual need 16 bits")
     inputs = inputs_of(name, torch.float8_e5m2)
     wide = [tensor.detach().float().requires_grad_() for tensor in inputs]
     for ours, exact in zip(run(name, inputs), run(name, wide), strict=True):

@@ -258,7 +258,7 @@ def pick(
 def softmax(grad: Tensor, result: Tensor, x_dtype: torch.dtype, axis: int) -> Gradients:
     wide = working_type(grad.dtype, x_dtype)
     expected = sb.vecdot(grad, result, axis, keepdims=True, dtype=wide)
-    return (rounded((converted(grad, wide) - expected).mul_(result), x_dtype),)
+    return (rounded((converted(grad, wide) - expected).mul_(widened(result)), x_dtype),)
 
 
 def log_softmax(grad: Tensor, x: Tensor, x_dtype: torch.dtype, axis: int) -> Gradients:

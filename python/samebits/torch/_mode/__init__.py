@@ -1,5 +1,6 @@
 """The mode: it sees each operator that runs, and keeps it, replaces it or lists it."""
 
+import struct
 import warnings
 from collections import Counter
 from types import TracebackType
@@ -18,6 +19,9 @@ from samebits.torch._library import below_autograd
 from samebits.torch._mode import composites
 from samebits.torch._mode.operands import Args, Kwargs, is_dense, is_plain, tensors_in
 from samebits.torch._mode.routes import Route, route_of
+
+# It equals zero while the thread flushes subnormals, which CUDA does not.
+_SUBNORMAL = struct.unpack("<d", struct.pack("<Q", 1))[0]
 
 
 class NotCoveredError(RuntimeError):
@@ -63,6 +67,8 @@ class mode(TorchDispatchMode):
         self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None
     ) -> Any:
         route, kwargs = route_of(func), kwargs or {}
+        if _SUBNORMAL == 0.0:
+            self.note("flush_denormal", args, kwargs)
         if types and (subclasses := [kind for kind in types if kind is not Tensor]):
             if all(map(is_traceable_wrapper_subclass_type, subclasses)):
                 # The subclass calls operators on what it wraps, and those come back here.

@@ -69,7 +69,9 @@ def nll_loss_backward(
 ) -> Tensor:
     targets = _Targets(self, target, weight, ignore_index)
     grad = grad.unsqueeze(targets.axis) if reduction == _NONE and self.ndim > 1 else grad.view(())
-    share = quotient(grad, converted(total_weight, torch.float64) if reduction == _MEAN else 1)
+    # `total_weight` has the type of the scores, and a float16 is infinite from 65520 targets on.
+    divisor = sb.sum(targets.weights, dtype=torch.float64) if reduction == _MEAN else 1
+    share = quotient(grad, divisor)
     each = rounded(targets.masked(-share * converted(targets.weights, share.dtype)), self.dtype)
     return self.new_zeros(self.shape).scatter_(targets.axis, targets.classes, each)
 

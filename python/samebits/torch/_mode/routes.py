@@ -92,6 +92,13 @@ def _key_of_parts(operator: Any) -> str | None:
     return key if _has_kernel(operator, key) else None
 
 
+def _place_of_determinism(operator: Any) -> int | None:
+    """Where a call of samebits may ask for less than equal bits. Its gradient ignores that."""
+    names = [argument.name for argument in operator._schema.arguments]
+    is_forward = operator.namespace == "samebits" and "grad" not in names
+    return names.index("determinism") if is_forward and "determinism" in names else None
+
+
 def _find(operator: Any) -> Route:
     if not isinstance(operator, torch._ops.OpOverload):
         return Route(operator, f"higher_order.{operator.name()}", operator)
@@ -102,6 +109,8 @@ def _find(operator: Any) -> Route:
         sets = [torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)) for key in keys]
         route.keys_of_parts = functools.reduce(torch._C.DispatchKeySet.__or__, sets)
         route.autocasts = _has_kernel(operator, *_AUTOCAST)
+    elif (place := _place_of_determinism(operator)) is not None:
+        route.keeps = lambda tensors, args, kwargs: args[place] in (None, "gpu_to_gpu")
     elif allowed.only_moves(operator):
         route.moves = True
     elif operator.namespace == "aten":
