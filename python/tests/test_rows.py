@@ -72,6 +72,18 @@ def test_the_options_of_rms_norm(home):
     assert_same_bits(home.get(rounded), sb.rms_norm(x, eps=1e-6) * weight)
 
 
+def test_a_subnormal_eps_counts_on_a_thread_that_flushes():
+    torch, (x, (weight, *_)) = pytest.importorskip("torch"), sample("float32", (2, 50, 40))
+    expected, least = sb.rms_norm(x, weight, eps=5e-324), (5e-324, -5e-324)
+    torch.set_flush_denormal(True)
+    try:
+        assert_same_bits(sb.rms_norm(x, weight, eps=least[0]), expected)
+        with pytest.raises(ValueError, match="eps cannot be"):
+            sb.rms_norm(x, eps=least[1])
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def test_axes_types_and_out():
     x = sample("float32", (3, 4, 5))
     assert_same_bits(sb.softmax(x, 1), sb.softmax(x.swapaxes(1, 2)).swapaxes(1, 2))

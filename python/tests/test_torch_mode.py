@@ -349,6 +349,8 @@ def under_autocast(call):
         ("aten.native_layer_norm", lambda x: F.layer_norm(x, [2], eps=-0.1)),
         ("samebits.sum", lambda x: sbt.sum(x, determinism="run_to_run")),
         ("autocast", under_autocast(torch.sum)),
+        ("aten.equal", lambda x: x.equal(x)),
+        ("aten.bincount", lambda x: torch.bincount(*[torch.ones(2, dtype=torch.int64)] * 2)),
         ("autocast", under_autocast(lambda x: F.layer_norm(x, [2]))),
     ],
 )

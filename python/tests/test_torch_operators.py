@@ -60,7 +60,7 @@ CASES = {
     "min": ([M], lambda s, x: s.min(x, 1), lambda x: x.amin(1)),
     "max": ([M], lambda s, x: s.max(x, 0, initial=2.5), lambda x: x.amax(0).clamp(min=2.5)),
     "nanmin": ([M], lambda s, x: s.nanmin(holed(x)), lambda x: x.min()),
-    "nanmax": ([M], lambda s, x: s.nanmax(-holed(x)), lambda x: -x.min()),
+    "nanmax": ([M], lambda s, x: s.nanmax(holed(x) * -1), lambda x: -x.min()),
     "argmin": ([M], lambda s, x: s.argmin(x), lambda x: x.argmin()),
     "argmax": ([M], lambda s, x: s.argmax(x, 1), lambda x: x.argmax(1)),
     "cumsum": ([M], lambda s, x: s.cumsum(x, 1, True), lambda x: F.pad(x.cumsum(1), (1, -1))),

@@ -114,6 +114,11 @@ struct Call<'a> {
     out: &'a View<'a>,
 }
 
+/// A comparison would take a subnormal for zero on a thread that flushes those.
+fn is_zero(value: f64) -> bool {
+    std::hint::black_box(value.to_bits()) << 1 == 0
+}
+
 fn storage(view: &View) -> Option<Storage> {
     view.dtype().format().and_then(Storage::of)
 }
@@ -161,8 +166,8 @@ pub(crate) unsafe fn norm(
     let (operation, shape) = (function.name(), x.layout().shape());
     let axis = axis_index(-1, shape.len())?;
     out.check_shape(shape)?;
-    if !(0.0..f64::INFINITY).contains(&options.eps) {
-        let (value, allowed) = (options.eps.to_string(), "finite and not negative".into());
+    if !options.eps.is_finite() || (options.eps.is_sign_negative() && !is_zero(options.eps)) {
+        let (value, allowed) = (format!("{:e}", options.eps), "finite and not negative".into());
         return Err(Error::Setting { setting: "eps", value, allowed });
     }
     let function = match (function, &options.bias, options.round_before_weight) {
@@ -252,7 +257,7 @@ impl Call<'_> {
         let mut arrays = [self.x, self.out].into_iter().chain(weight).chain(bias);
         arrays.any(|view| view.dtype() == DType::F64)
             || self.x.layout().shape()[self.axis] as u64 > MAX_F32_LEN
-            || (*eps != 0.0 && !(f32::MIN_POSITIVE.into()..=f32::MAX.into()).contains(eps))
+            || (!is_zero(*eps) && !(f32::MIN_POSITIVE.into()..=f32::MAX.into()).contains(eps))
     }
 
     fn rows(&self, input: &View, output: &View) -> Walk<2> {

@@ -40,7 +40,7 @@ EXACT = """
 EXACT_FOR_INTEGERS = """
     bitwise_not bitwise_and bitwise_or bitwise_xor floor_divide remainder fmod sum nansum cumsum
     prod cumprod amin amax aminmax minimum maximum fmin fmax clamp clamp_min clamp_max relu hardtanh
-    index_add scatter_add bincount searchsorted bucketize isin repeat_interleave tril_indices
+    index_add scatter_add searchsorted bucketize isin repeat_interleave tril_indices
     triu_indices
     """.split()  # noqa: SIM905
 # They only convert the elements that they copy or select.
@@ -63,6 +63,12 @@ def _apart(tensors: list[Tensor], args: Args, kwargs: Kwargs) -> bool:
     return _plain(tensors, args, kwargs) and not (
         args[0].is_floating_point() and args[0].data_ptr() == args[1].data_ptr()
     )
+
+
+def _unweighted(tensors: list[Tensor], args: Args, kwargs: Kwargs) -> bool:
+    """Even integer weights are summed as floats."""
+    weights = args[1] if len(args) > 1 else kwargs.get("weights")
+    return weights is None and _integers(tensors, args, kwargs)
 
 
 def _integers(tensors: list[Tensor], args: Args, kwargs: Kwargs) -> bool:
@@ -188,6 +194,7 @@ CONDITIONS: dict[str, Condition] = {
     **dict.fromkeys(["copy", "fill", "select_scatter", "slice_scatter", "diagonal_scatter"], _copy),
     "div": _division,
     "equal": _apart,
+    "bincount": _unweighted,
     "round": _round,
     "_to_copy": _to_copy,
     "arange": _arange,
