@@ -24,7 +24,9 @@ pub fn run(shell: &Shell) -> Result<()> {
     })?;
     sass::check_spills(shell)?;
     let python = python::prepare(shell, &["test"])?;
-    cmd!(shell, "{python} -m pytest --quiet").run()?;
+    // Tests of large arrays and of ranks need a GPU to themselves.
+    let workers = if gpu_tests.is_none() { "2" } else { "0" };
+    cmd!(shell, "{python} -m pytest --quiet --numprocesses {workers} --dist worksteal").run()?;
     if gpu_tests.is_none() {
         println!("No GPU was found, so the tests that need one were skipped.");
     }

@@ -205,53 +205,47 @@ fn make_calls(memory: Arc<Memory>, rank: u32, calls: &[Call]) {
     }
 }
 
-fn check(ranks: u32, preemptions: usize, flaw: Flaw, calls: &'static [Call]) {
+/// Of two ranks. Loom lets two that wait take turns forever, so it cannot run three.
+fn check(preemptions: usize, flaw: Flaw, calls: &'static [Call]) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(preemptions);
     model.check(move || {
         #[expect(clippy::arc_with_non_send_sync, reason = "loom's threads are coroutines")]
-        let memory = Arc::new(Memory::new(ranks, flaw));
-        for rank in 1..ranks {
-            let memory = memory.clone();
-            loom::thread::spawn(move || make_calls(memory, rank, calls));
-        }
+        let memory = Arc::new(Memory::new(2, flaw));
+        let shared = memory.clone();
+        loom::thread::spawn(move || make_calls(shared, 1, calls));
         make_calls(memory, 0, calls);
     });
 }
 
 #[test]
 fn one_shots_reuse_each_buffer() {
-    check(2, 3, Flaw::None, &[Call::OneShot; 4]);
+    check(3, Flaw::None, &[Call::OneShot; 4]);
 }
 
 #[test]
 fn escaped_words_reuse_each_buffer() {
-    check(2, 2, Flaw::None, &[Call::Escaped, Call::OneShot, Call::Escaped]);
+    check(2, Flaw::None, &[Call::Escaped, Call::OneShot, Call::Escaped]);
 }
 
 #[test]
 fn pieces_reuse_each_buffer() {
-    check(2, 3, Flaw::None, &[Call::TwoShots(2)]);
+    check(3, Flaw::None, &[Call::TwoShots(2)]);
 }
 
 #[test]
 fn a_one_shot_swaps_the_buffers_of_pieces() {
-    check(2, 2, Flaw::None, &[Call::TwoShots(1), Call::OneShot, Call::TwoShots(1)]);
-}
-
-#[test]
-fn three_ranks() {
-    check(3, 1, Flaw::None, &[Call::OneShot, Call::TwoShots(1)]);
+    check(2, Flaw::None, &[Call::TwoShots(1), Call::OneShot, Call::TwoShots(1)]);
 }
 
 #[test]
 #[should_panic]
 fn one_buffer_would_not_do() {
-    check(2, 2, Flaw::OneBuffer, &[Call::OneShot; 2]);
+    check(2, Flaw::OneBuffer, &[Call::OneShot; 2]);
 }
 
 #[test]
 #[should_panic(expected = "Causality violation")]
 fn pieces_need_the_fences() {
-    check(2, 2, Flaw::NoFences, &[Call::TwoShots(1)]);
+    check(2, Flaw::NoFences, &[Call::TwoShots(1)]);
 }

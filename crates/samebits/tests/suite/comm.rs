@@ -207,6 +207,10 @@ fn calls_of_changing_size(backend: &Backend) {
         soak(backend, options(backend).geometry(3, 20), 2, 40, 1 << 17);
         return soak(backend, options(backend).geometry(2, 255), 9, 20, 1 << 15);
     }
+    // The SIMD level has no part in the protocol.
+    if matches!(backend, Backend::Cpu(cpu) if cpu.simd() != Cpu::default().simd()) {
+        return;
+    }
     for size in 1..=8 {
         soak(backend, options(backend).geometry(3, 20), size, calls / 2, 1 << 17);
         soak(backend, options(backend), size, calls / 2, 1 << 21);

@@ -157,7 +157,7 @@ fn every_kind_of_data(backend: &Backend) {
     let random = &mut Random(1);
     for function in FUNCTIONS {
         for dtype in WIDE {
-            for len in [1, 2, 8, 37] {
+            for len in [1, 2, 8, 32, 37] {
                 let case = Case::new(function, [dtype; 2], &[Kind::ALL.len(), len], random);
                 case.check_kinds(backend, &Kind::ALL, random);
             }

@@ -101,13 +101,13 @@ unsafe fn read_f16<F: Float>(simd: impl Simd, line: Line, values: &mut [F]) {
 /// `line` must have that many writable elements.
 #[inline(never)]
 pub unsafe fn write<F: Float>(level: Level, line: Line, values: &[F]) {
-    let bf16 = Narrower::new(Format::BF16, Overflow::NonFinite);
+    const BF16: Narrower = Narrower::new(Format::BF16, Overflow::NonFinite);
     // SAFETY: as the caller promises.
     dispatch!(level, simd => unsafe {
         match line.storage {
             Storage::F64 => write_words(line, values, |value| value.to_f64().code()),
             Storage::F32 => write_words(line, values, |value| (value.to_f64() as f32).code()),
-            Storage::BF16 => write_words(line, values, #[inline(always)] |value| bf16.narrow(value.to_f64() as f32) as u16),
+            Storage::BF16 => write_words(line, values, #[inline(always)] |value| BF16.narrow(value.to_f64() as f32) as u16),
             Storage::F16 => write_f16(simd, line, values),
         }
     });

@@ -7,9 +7,9 @@ use std::marker::PhantomData;
 
 use fearless_simd::{Level, SimdFloatElement, dispatch};
 use samebits_core::rows::{Float, LayerNorm, LogSoftmax, Recipe, RmsNorm, Settings, Softmax, Unit};
-use samebits_kernels::launch::rows::Line;
+use samebits_kernels::launch::rows::{Line, Storage};
 pub use vectors::Host;
-use vectors::{VectorRow, Vectors};
+use vectors::{LANES, VectorRow, Vectors};
 
 use super::{Cpu, pieces};
 use crate::Result;
@@ -30,13 +30,13 @@ pub unsafe fn run(cpu: Cpu, plan: &RowsPlan) -> Result<()> {
 #[inline(never)]
 fn compute<R: Recipe, F: Float + SimdFloatElement>(
     level: Level,
-    row: &mut Vectors<F>,
+    (row, source): (&mut Vectors<F>, Option<&[F]>),
     [weight, bias]: &[Vectors<F>; 2],
     settings: &Settings,
 ) where
     Host: Unit<F>,
 {
-    dispatch!(level, simd => R::run(&mut VectorRow { simd, row, weight, bias, recipe: PhantomData::<R> }, settings));
+    dispatch!(level, simd => R::run(&mut VectorRow { simd, row, source, weight, bias, recipe: PhantomData::<R> }, settings));
 }
 
 /// # Safety
@@ -74,12 +74,22 @@ where
     let room = || Ok([zeros(plan.len)?, zeros(if lines.to_sum == 0 { 0 } else { plan.len })?]);
     let rooms = std::sync::Mutex::new((0..threads).map(|_| room()).collect::<Result<Vec<_>>>()?);
 
+    let is_read_in_place = Storage::of(F::FORMAT) == Some(lines.input.storage)
+        && lines.input.stride == size_of::<F>() as i64
+        && lines.to_sum == 0
+        && plan.len > 0
+        && plan.len.is_multiple_of(LANES);
     let one_row = |[row, residual]: &mut [Vectors<F>; 2], [input, output]: [usize; 2]| {
         let beside =
             |bytes: i64| Line { address: (input as u64).wrapping_add_signed(bytes), ..lines.input };
         // SAFETY: as the caller promises, and no other thread has this row.
         unsafe {
-            lines::read(level, beside(0), row.values());
+            let source = is_read_in_place.then(|| {
+                std::slice::from_raw_parts(std::ptr::with_exposed_provenance(input), plan.len)
+            });
+            if source.is_none() {
+                lines::read(level, beside(0), row.values());
+            }
             if lines.to_sum != 0 {
                 lines::read(level, beside(lines.to_residual), residual.values());
                 dispatch!(level, _ => for (value, &added) in row.values().iter_mut().zip(&*residual.values()) {
@@ -88,7 +98,7 @@ where
                 lines::write(level, beside(lines.to_sum), row.values());
                 lines::read(level, beside(lines.to_sum), row.values());
             }
-            compute(level, row, &affine, &settings);
+            compute(level, (row, source), &affine, &settings);
             let results = if settings.is_logsumexp { &[row.single][..] } else { row.values() };
             lines::write(level, Line { address: output as u64, ..lines.output }, results);
         }

@@ -9,7 +9,7 @@ use samebits_core::rows::{Compare, Digits, Findings, Float, Recipe, Row, Survey,
 use crate::Result;
 use crate::cpu::with_room;
 
-const LANES: usize = 16;
+pub const LANES: usize = 16;
 
 /// The CPU's arithmetic.
 pub struct Host;
@@ -96,6 +96,8 @@ impl<F: Float> Vectors<F> {
 pub struct VectorRow<'a, S, R, F> {
     pub simd: S,
     pub row: &'a mut Vectors<F>,
+    /// Whole vectors that stand for those of `row` until the first total has filled that.
+    pub source: Option<&'a [F]>,
     pub weight: &'a Vectors<F>,
     pub bias: &'a Vectors<F>,
     pub recipe: PhantomData<R>,
@@ -184,14 +186,15 @@ impl<F: Float> Sums<F> {
     #[inline(always)]
     fn add(
         &mut self,
-        Vector(values): &mut Vector<F>,
+        values: [F; LANES],
+        Vector(target): &mut Vector<F>,
         filled: usize,
         term: &impl Fn(F) -> (F, Digits<F>),
     ) {
-        for (lane, value) in values.iter_mut().enumerate() {
-            let (kept, digits) = term(*value);
+        for (lane, place) in target.iter_mut().enumerate() {
+            let (kept, digits) = term(values[lane]);
             let sum = self.lane(lane).plus(digits.only_if((lane as u32) < filled as u32));
-            (*value, self.high[lane], self.low[lane]) = (kept, sum.high, sum.low);
+            (*place, self.high[lane], self.low[lane]) = (kept, sum.high, sum.low);
             self.inexact[lane] |= u32::from(sum.is_inexact);
         }
     }
@@ -217,23 +220,28 @@ where
 
     #[inline(always)]
     fn survey<Y: Survey>(&mut self) -> Option<Findings<F>> {
-        Some(survey::<Y, S, F::Native<S>>(self.simd, self.row.lanes(), self.row.len))
+        Some(survey::<Y, S, F::Native<S>>(
+            self.simd,
+            self.source.unwrap_or(self.row.lanes()),
+            self.row.len,
+        ))
     }
 
     #[inline(always)]
     fn total(&mut self, term: impl Fn(F) -> (F, Digits<F>)) -> Option<Total> {
         let (whole, rest) = self.row.vectors.split_at_mut(self.row.len / LANES);
         let (mut total, mut sums) = (Total::default(), Sums::ZERO);
+        let mut sources = self.source.take().unwrap_or_default().as_chunks().0.iter();
         for (number, run) in whole.chunks_mut(Digits::<F>::MAX_TERMS - 1).enumerate() {
             if number > 0 {
                 total = total.plus(std::mem::replace(&mut sums, Sums::ZERO).total());
             }
             for vector in run {
-                sums.add(vector, LANES, &term);
+                sums.add(*sources.next().unwrap_or(&vector.0), vector, LANES, &term);
             }
         }
         if let [last] = rest {
-            sums.add(last, self.row.len % LANES, &term);
+            sums.add(last.0, last, self.row.len % LANES, &term);
         }
         Some(total.plus(sums.total()))
     }
