@@ -61,7 +61,7 @@ def test_every_framework_and_device(home, dtype):
     y = x.copy()
     y[69, 3] = 100
     for arrange in (lambda own: own, lambda own: own.T, lambda own: own[1::2, 3:]):
-        assert sb.digest(arrange(home.put(x))) == defined_digest(arrange(x))
+        assert sb.digest(arrange(home.put(x))) == sb.digest(arrange(x).copy())
         assert_same_bits(arrange(home.put(x)), arrange(x))
         expected = sb.diff(arrange(x), arrange(y)).to_dict()
         assert expected["tensors"][0]["differences"]["count"] == 1
@@ -71,8 +71,15 @@ def test_every_framework_and_device(home, dtype):
 
 def test_arrays_of_several_pieces(home):
     x = np.arange(1500 * 1501, dtype=np.float32).reshape(1500, 1501)
-    assert sb.digest(home.put(x)) == defined_digest(x)
-    assert sb.digest(home.put(x).T) == defined_digest(x.T)
+    assert sb.digest(home.put(x)) == sb.digest(x)
+    assert sb.digest(home.put(x).T) == sb.digest(x.T.copy())
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16", "float8_e4m3fn", "int16"])
+def test_digests_follow_their_definition(dtype):
+    x = np.random.default_rng(0).normal(0, 9, (1500, 1501)).astype(dtype)
+    for part in (x, x.T, x[1:70:2, 3:90]):
+        assert sb.digest(part) == defined_digest(part)
 
 
 def test_every_kind_of_difference():
