@@ -4,6 +4,7 @@ use crate::{Encoding, Order, Word};
 
 /// How to choose between two elements. -0 is less than +0, and a NaN result is the one NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub struct Rule {
     /// Whether the greater is chosen.
     pub greatest: bool,
