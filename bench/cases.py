@@ -1,4 +1,4 @@
-"""Reads cases.toml."""
+"""Reads cases.toml and breadth.toml."""
 
 import itertools
 import math
@@ -14,9 +14,9 @@ class Case:
     op: str
     # Lengths joined by "x", each a number or a power such as 2^28.
     shape: str
-    # A library, or: "deterministic" (PyTorch in that mode),
-    # "memory" (moving as many bytes), "normal_data", "even_places" or
-    # "one_thread" (samebits itself with that changed), "one_second".
+    # A library, or: "fastest" (of PyTorch and NumPy), "deterministic" (PyTorch in that mode),
+    # "memory" (moving as many bytes), "normal_data", "even_places", "one_thread" or
+    # "python" (samebits itself with that changed), "one_second".
     peer: str
     group: str = "targets"
     device: str = "cpu"
@@ -46,6 +46,14 @@ class Case:
     def size(self) -> int:
         return math.prod(self.lengths)
 
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return () if self.axis == "all" else tuple(map(int, self.axis.split(",")))
+
+    @property
+    def is_native_to_numpy(self) -> bool:
+        return not self.dtype.startswith(("bfloat", "float8"))
+
     def __str__(self) -> str:
         usual = {"normal", "even", "contiguous", "python", "one", "work"}
         notes = (self.data, self.places, self.layout, self.api, self.threads, self.clock)
@@ -62,6 +70,8 @@ def _expand(fields: dict[str, Any]) -> Iterator[Case]:
 
 
 def load() -> Iterator[Case]:
-    for table in tomllib.loads(Path(__file__).with_name("cases.toml").read_text())["case"]:
-        for row in table.pop("rows", [{}]):
-            yield from _expand(table | row)
+    """Each table gives a case for each of its `rows`, and for each of its `on`."""
+    for name in ("cases.toml", "breadth.toml"):
+        for table in tomllib.loads(Path(__file__).with_name(name).read_text())["case"]:
+            for on, row in itertools.product(table.pop("on", [{}]), table.pop("rows", [{}])):
+                yield from _expand(table | on | row)

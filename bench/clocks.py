@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from cases import Case
 from data import dtype_name
 from torch import Tensor
 
@@ -72,8 +73,13 @@ print(time.perf_counter() - start)
     return float(subprocess.check_output([sys.executable, "-c", program], env=environment))
 
 
-class _Vector(ctypes.Structure):
-    _fields_ = (("address", ctypes.c_void_p), ("len", ctypes.c_size_t), ("dtype", ctypes.c_char_p))
+class _Array(ctypes.Structure):
+    _fields_ = (
+        ("address", ctypes.c_void_p),
+        ("dtype", ctypes.c_char_p),
+        ("rank", ctypes.c_size_t),
+        ("shape", ctypes.c_size_t * 4),
+    )
 
 
 @functools.cache
@@ -90,12 +96,15 @@ def _native_on_gpu(library: ctypes.CDLL, call: int) -> Stopwatch:
     return lambda: time_once(library.repeat, ctypes.c_void_p(call))
 
 
-def rust(op: str, x: Tensor, out: Tensor, threads: int) -> Stopwatch:
-    library = _library("samebits_bench")
-    vectors = [_Vector(t.data_ptr(), t.numel(), dtype_name(t).encode()) for t in (x, out)]
-    threads = 0 if x.is_cuda else threads
-    call = library.prepare(op.encode(), *map(ctypes.byref, vectors), ctypes.c_size_t(threads))
-    if x.is_cuda:
+def rust(case: Case, arrays: list[Tensor], threads: int) -> Stopwatch:
+    """`arrays` are the inputs and then the outputs, all contiguous."""
+    library, on_gpu = _library("samebits_bench"), case.device == "cuda"
+    described = (_Array * len(arrays))(
+        *((t.data_ptr(), dtype_name(t).encode(), t.ndim, tuple(t.shape)) for t in arrays)
+    )
+    numbers = (len(arrays), case.axes[0] if case.axes else -1, 0 if on_gpu else threads)
+    call = library.prepare(case.op.encode(), described, *map(ctypes.c_ssize_t, numbers))
+    if on_gpu:
         return _native_on_gpu(library, call)
     return _batched(lambda times: library.repeat(call, times), lambda: None)
 

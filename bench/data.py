@@ -1,5 +1,6 @@
 """The inputs of the benchmarks, as PyTorch tensors."""
 
+import functools
 from collections.abc import Callable
 
 import ml_dtypes
@@ -45,14 +46,14 @@ PLACES: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def indices(case: Case) -> Tensor:
-    uniform = torch.rand(case.lengths[0], dtype=torch.float64, device=case.device)
+def indices(case: Case, shape: tuple[int, ...]) -> Tensor:
+    uniform = torch.rand(shape, dtype=torch.float64, device=case.device)
     return (PLACES[case.places](uniform) * case.groups).long()
 
 
 def offsets(case: Case) -> Tensor:
     """The lengths are those of the slots that `indices` fills, in any order."""
-    lengths = torch.bincount(indices(case), minlength=case.groups)
+    lengths = torch.bincount(indices(case, case.lengths[:1]), minlength=case.groups)
     shuffled = lengths[torch.randperm(case.groups, device=case.device)]
     return torch.cat([shuffled.new_zeros(1), shuffled.cumsum(0)])
 
@@ -67,15 +68,20 @@ def _cancelling_slices(case: Case, dtype: torch.dtype) -> Tensor:
     return values
 
 
+@functools.lru_cache(maxsize=4)
+def _normal(size: int, dtype: torch.dtype, device: str) -> Tensor:
+    generator = torch.Generator(device).manual_seed(0)
+    return torch.randn(size, dtype=dtype, device=device, generator=generator)
+
+
 def make(case: Case) -> Tensor:
     torch.manual_seed(0)
     dtype = getattr(torch, case.dtype)
     exact = torch.float64 if dtype == torch.float64 else torch.float32
     if case.data == "cancelling_slices":
         return _cancelling_slices(case, exact).to(dtype)
-    values = DATA[case.data](torch.randn(case.size, dtype=exact, device=case.device))
-    if not dtype.is_floating_point:
-        values *= 20
+    values = DATA[case.data](_normal(case.size, exact, case.device))
+    values = values.clone() if dtype.is_floating_point else (values * 20).long()
     return LAYOUTS[case.layout](values.to(dtype).reshape(case.lengths))
 
 
