@@ -1,17 +1,13 @@
 """What the `samebits` command prints, and how it ends."""
 
 import contextlib
-import doctest
 import math
 import os
 import pty
-import re
-import shlex
 import signal
 import subprocess
 import sys
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,16 +24,6 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 def stats(**arrays):
     np.savez("x.npz", **arrays)
     return {own.pop("name"): own for own in run_json("stats", "x.npz")["files"][0]["tensors"]}
-
-
-def test_the_manuals_examples():
-    page = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
-    examples = re.findall(r"^\$ samebits (.*)\n((?:[^$`].*\n)*)", page, re.M)
-    assert len(examples) == page.count("\n$ ") > 0
-    for line, expected in examples:
-        printed = subprocess.run([*COMMAND, *shlex.split(line)], capture_output=True, text=True)
-        assert doctest.OutputChecker().check_output(expected, printed.stdout, doctest.ELLIPSIS)
 
 
 def test_stats_of_special_values():

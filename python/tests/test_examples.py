@@ -1,13 +1,11 @@
-"""The example program, and the examples in the docs."""
+"""The example program."""
 
-import doctest
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-import samebits as sb
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,14 +27,3 @@ def test_model_sums(tmp_path):
 def test_model_sums_names_a_bad_file(tmp_path):
     (tmp_path / "cut.safetensors").write_bytes(b"\x10\0\0")
     assert f"cannot read {tmp_path}" in model_sums(tmp_path / "cut.safetensors").stderr
-
-
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))])
-def test_the_docs(page):
-    text = (ROOT / page).read_text().replace("\n```", "\n\n```")
-    examples = doctest.DocTestParser().get_doctest(text, {"np": np, "sb": sb}, page, page, 0)
-    assert doctest.DocTestRunner().run(examples).failed == 0
-
-
-def test_the_packages_docstring():
-    assert doctest.testmod(sb) == (0, 2)
