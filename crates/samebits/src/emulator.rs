@@ -132,9 +132,14 @@ impl Launcher for Call<'_> {
         Ok(())
     }
 
-    fn watch(&self, launch: impl FnOnce(u64) -> Result<()>) -> Result<Option<Fault>> {
+    fn watch(
+        &self,
+        check: impl FnOnce(u64) -> Result<()>,
+        after: impl FnOnce() -> Result<()>,
+    ) -> Result<Option<Fault>> {
         let report = self.allocate(size_of::<Fault>());
-        launch(address(&report))?;
+        check(address(&report))?;
+        after()?;
         Ok(Fault::from_words(bytemuck::cast([report[0].get(), report[1].get()])))
     }
 }

@@ -231,3 +231,17 @@ impl<W: Word> Shared<W> {
         hardware::store_shared_if(wanted, self.skip(index).address, value);
     }
 }
+
+impl Shared<u32> {
+    /// See [`hardware::add_shared`].
+    #[inline(always)]
+    pub fn add(self, index: u32, value: u32) -> u32 {
+        hardware::add_shared(self.skip(index).address, value)
+    }
+
+    /// See [`hardware::claim_shared`].
+    #[inline(always)]
+    pub fn claim(self, index: u32, value: u32) -> u32 {
+        hardware::claim_shared(self.skip(index).address, value)
+    }
+}

@@ -5,6 +5,7 @@
 pub(crate) mod axes;
 pub mod block;
 pub(crate) mod blocks;
+mod exact_sum;
 pub(crate) mod exchange;
 pub mod grid;
 mod hardware;
@@ -18,6 +19,7 @@ pub(crate) mod redo;
 pub mod reduce;
 pub(crate) mod rows;
 pub(crate) mod scan;
+pub(crate) mod scatter;
 pub(crate) mod segments;
 pub(crate) mod sort;
 pub(crate) mod sweep;

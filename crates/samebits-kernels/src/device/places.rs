@@ -5,8 +5,11 @@ use samebits_core::Fault;
 use super::grid;
 use super::hardware::{self, Merge};
 use super::memory::{Packet, load_or_zero};
+use crate::launch::PACKET_BYTES;
 use crate::launch::axes::FastAxes;
-use crate::launch::segments::{Boundaries, CHECK_BLOCK, Check, FIND_BLOCK};
+use crate::launch::segments::{
+    Boundaries, CHECK_BLOCK, Check, FIND_BLOCK, Keys, Preparation, verdict,
+};
 
 /// The value at `position`, or zero unless that is `wanted`, and its first slot.
 #[inline(always)]
@@ -24,13 +27,37 @@ fn fault(parameter: &Check, fast: &FastAxes, position: u64, value: u64) -> Optio
     parameter.check.fault(position, value, previous)
 }
 
+impl Keys {
+    /// Key `number` of those of up to 32 bits, or zero unless it is `wanted`.
+    #[inline(always)]
+    pub(super) fn short(&self, wanted: bool, number: u64) -> u32 {
+        let (address, is) =
+            (self.address + number * u64::from(self.size), |size| self.size == size);
+        u32::from(load_or_zero::<u8>(wanted && is(1), address))
+            | u32::from(load_or_zero::<u16>(wanted && is(2), address))
+            | load_or_zero::<u32>(wanted && is(4), address)
+    }
+}
+
+/// Does this thread's share, and returns whether it has found -0.
+#[inline(always)]
+fn prepare(&Preparation { zeros, bytes, slots, size, negative_zero }: &Preparation) -> bool {
+    for packet in grid::share(bytes / PACKET_BYTES as u64, CHECK_BLOCK.threads) {
+        hardware::store_packet(zeros + packet * PACKET_BYTES as u64, [0; 4]);
+    }
+    grid::share(slots.count.into(), CHECK_BLOCK.threads).fold(false, |found, slot| {
+        let initial = Packet::load(slots.addresses(slot as u32)[0], size.min(8) as usize);
+        found | negative_zero.finds(initial.lane::<u64>(0))
+    })
+}
+
 #[inline(always)]
 pub fn check(parameter: &Check, fast: &FastAxes) {
     const LOADS: usize = CHECK_BLOCK.loads as usize;
     let &Check { keys, step, report, ref elements, .. } = parameter;
     let (share, size) = (elements.count.div_ceil(LOADS as u64), keys.size.min(8));
-    // The first bad position, with all its bits flipped, or zero.
-    let mut first_bad = 0;
+    // The first bad position, with all its bits flipped, or else whether there is a -0.
+    let mut first_bad = u64::from(prepare(&parameter.preparation));
     for first in grid::share(share, CHECK_BLOCK.threads) {
         let position = |load: usize| first + load as u64 * share;
         let loaded: [_; LOADS] = core::array::from_fn(
@@ -52,8 +79,11 @@ pub fn check(parameter: &Check, fast: &FastAxes) {
     else {
         return;
     };
-    hardware::store(parameter.verdict, u32::from(first_bad != 0));
-    if first_bad != 0
+    hardware::store(
+        parameter.verdict,
+        if first_bad > 1 { verdict::FAULT } else { first_bad as u32 * verdict::NEGATIVE_ZERO },
+    );
+    if first_bad > 1
         && let Some(found) =
             fault(parameter, fast, !first_bad, read(parameter, fast, !first_bad, true).0)
     {

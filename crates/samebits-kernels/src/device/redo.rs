@@ -3,11 +3,12 @@
 
 use core::ops::Range;
 
-use samebits_core::statistic::{Fixed, Limbs, UNREPRESENTABLE};
-use samebits_core::{Finish, Flags, Value};
+use samebits_core::Flags;
+use samebits_core::statistic::{Fixed, Limbs};
 
+use super::exact_sum::ThreadSum;
 use super::hardware::{self, WARP};
-use super::memory::{Column, Packet, Shared};
+use super::memory::Packet;
 use super::reduce::{counts_to_flags, flags_to_counts};
 use super::warp;
 use crate::launch::axes::FastAxes;
@@ -32,28 +33,19 @@ struct Sum<'a> {
     parameter: &'a Redo,
     line: u64,
     starts: [u64; 3],
-    total: Fixed<Column>,
-    flags: Flags,
+    own: ThreadSum,
 }
 
 impl<'a> Sum<'a> {
     #[inline(always)]
     fn new(parameter: &'a Redo, fast: &FastAxes, line: u64) -> Self {
-        let first = Shared::at(0).skip(warp::lane());
-        let mut limbs = Column { first, stride: WARP, count: parameter.span.limbs };
-        (0..limbs.count).for_each(|limb| limbs.set(limb, 0));
-        let (total, starts) =
-            (Fixed { limbs, lowest: parameter.span.lowest }, parameter.lines.slice(fast, line));
-        Self { parameter, line, starts, total, flags: Flags::default() }
+        let own = ThreadSum::new(parameter.span, warp::lane(), WARP);
+        Self { parameter, line, starts: parameter.lines.slice(fast, line), own }
     }
 
     #[inline(always)]
     fn add(&mut self, code: u64) {
-        let value = self.parameter.input.decode(code);
-        self.flags |= Flags::of(value);
-        if let Value::Finite(real) = value {
-            self.total.add(real);
-        }
+        self.own.add(self.parameter.input.decode(code));
     }
 
     #[inline(always)]
@@ -88,12 +80,13 @@ impl<'a> Sum<'a> {
     /// Adds this lane's share of the totals of `chunks`.
     #[inline(always)]
     fn add_chunks(&mut self, chunks: Range<u64>) {
-        let (mut chunk, limbs) = (chunks.start + u64::from(warp::lane()), self.total.limbs.count);
+        let (mut chunk, limbs) =
+            (chunks.start + u64::from(warp::lane()), self.own.total.limbs.count);
         while chunk < chunks.end {
             let word = |word: u32| hardware::load::<u64>(self.chunk(chunk) + 8 * u64::from(word));
-            let mut total = Fixed { ..self.total };
+            let mut total = Fixed { ..self.own.total };
             (0..limbs).for_each(|limb| total.add_to_limb(limb, word(limb).cast_signed()));
-            self.flags |= Flags(word(limbs) as u32);
+            self.own.flags |= Flags(word(limbs) as u32);
             chunk += u64::from(WARP);
         }
     }
@@ -106,25 +99,19 @@ impl<'a> Sum<'a> {
             let all = warp::from_lane(up_to, WARP - 1);
             if to_first { all * u64::from(warp::lane() == 0) } else { up_to }
         };
-        for limb in 0..self.total.limbs.count {
-            self.total
+        for limb in 0..self.own.total.limbs.count {
+            self.own
+                .total
                 .limbs
-                .set(limb, merged(self.total.limbs.get(limb).cast_unsigned()).cast_signed());
+                .set(limb, merged(self.own.total.limbs.get(limb).cast_unsigned()).cast_signed());
         }
-        self.flags = counts_to_flags(merged(flags_to_counts(self.flags)));
+        self.own.flags = counts_to_flags(merged(flags_to_counts(self.own.flags)));
     }
 
     /// Rounds the sum, which has terms, to `address`.
     #[inline(always)]
     fn write(&self, address: u64) {
-        let (used, output) = (self.total.used(), self.parameter.output);
-        let exponent = self.total.digit(used.start.min(self.total.limbs.count - 1)).exponent;
-        let code = Finish { output, multiplier: 1, divisor: 1 }.code(
-            used.map(|limb| self.total.limbs.get(limb)),
-            exponent,
-            self.flags,
-        );
-        Packet::of(code.unwrap_or(UNREPRESENTABLE)).store(address, output.size().min(8));
+        self.own.write(self.parameter.output, address);
     }
 }
 
@@ -186,12 +173,12 @@ pub fn totals(parameter: &Redo, fast: &FastAxes) {
         sum.add_terms(terms.start + u64::from(warp::lane())..terms.end, WARP, |_, _| ());
         sum.merge_lanes(true);
         if warp::lane() == 0 {
-            sum.total.carry();
-            let (address, limbs) = (sum.chunk(chunk), sum.total.limbs);
+            sum.own.total.carry();
+            let (address, limbs) = (sum.chunk(chunk), sum.own.total.limbs);
             for limb in 0..limbs.count {
                 hardware::store(address + 8 * u64::from(limb), limbs.get(limb).cast_unsigned());
             }
-            hardware::store(address + 8 * u64::from(limbs.count), u64::from(sum.flags.0));
+            hardware::store(address + 8 * u64::from(limbs.count), u64::from(sum.own.flags.0));
         }
         unit += u64::from(hardware::block_count());
     }

@@ -9,6 +9,7 @@ pub mod redo;
 pub mod reduce;
 pub mod rows;
 pub mod scan;
+pub mod scatter;
 pub mod segments;
 pub mod sort;
 mod strands;

@@ -4,10 +4,11 @@
 //! A warp takes a few segments of up to 32 neighbouring lines. So that none has much to read, *nodes*
 //! hold the totals of aligned stretches that lie inside one segment, in levels of ever longer ones.
 
-use samebits_core::PlaceCheck;
+use samebits_core::{PlaceCheck, Search};
 
 use super::axes::{Choosing, Estimating, FastAxes, Slices, WrappingInto};
 use super::redo::Flagged;
+use super::scatter::Slots;
 use super::{Block, Kernel, kernel};
 #[cfg(any(target_arch = "nvptx64", feature = "emulator"))]
 use crate::device::{places, segments as body};
@@ -128,6 +129,37 @@ pub struct Keys {
     pub size: u32,
 }
 
+/// What a [`Check`] has found, if anything.
+pub mod verdict {
+    /// A place is bad.
+    pub const FAULT: u32 = 1;
+    /// None is, and a slot of the [`Preparation`](super::Preparation) starts as -0.
+    pub const NEGATIVE_ZERO: u32 = 2;
+}
+
+/// What else a [`Check`] does for the kernels after it, which saves a launch.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Preparation {
+    /// The address of whole packets to clear.
+    pub zeros: u64,
+    /// Their bytes.
+    pub bytes: u64,
+    /// The slots whose initial values it searches.
+    pub slots: Slots,
+    /// The bytes of one of those.
+    pub size: u32,
+    /// What it searches them for.
+    pub negative_zero: Search,
+}
+
+impl Preparation {
+    /// It only clears.
+    pub fn zeros(zeros: u64, bytes: u64) -> Self {
+        Self { zeros, bytes, slots: Slots::default(), size: 0, negative_zero: Search::NOTHING }
+    }
+}
+
 /// The parameter of [`CHECK`].
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -138,12 +170,14 @@ pub struct Check {
     pub keys: Keys,
     /// See `keys`.
     pub step: u64,
-    /// The address of a `u32` that gets whether there is a fault.
+    /// The address of a `u32` that gets the [`verdict`], or zero.
     pub verdict: u64,
     /// Where the first fault is written, if there is one.
     pub report: u64,
     /// The address of a [workspace](super::workspace).
     pub workspace: u64,
+    /// What else to do.
+    pub preparation: Preparation,
     /// In row-major order: the address of each element, its first slot, and nothing.
     pub elements: Slices,
     /// Their other axes.

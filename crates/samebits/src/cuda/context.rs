@@ -1,7 +1,6 @@
 //! What samebits keeps in a CUDA context for the life of the process.
 
 use std::ffi::CString;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cudarc::driver::sys::CUdevice_attribute::*;
@@ -13,6 +12,7 @@ use samebits_kernels::launch::{Block, Kernel};
 use super::PtxTarget;
 use super::driver::{answer, beside_capture, require_gpu};
 use super::pool::Pool;
+use super::reports::{Report, Reports};
 use super::workspaces::Workspaces;
 use crate::{Error, Result};
 
@@ -33,7 +33,8 @@ pub(super) struct Context {
     functions: Mutex<HashMap<(PtxTarget, &'static str), Function>>,
     pub pool: Pool,
     pub workspaces: Workspaces,
-    replay_report: OnceLock<&'static [AtomicU64; 4]>,
+    pub reports: Reports,
+    replay_report: OnceLock<Report>,
 }
 
 /// The maps stay whole if a thread panics, since each change is one insertion.
@@ -80,6 +81,7 @@ impl Context {
             functions: Mutex::default(),
             pool: Pool::default(),
             workspaces: Workspaces::default(),
+            reports: Reports::default(),
             replay_report: OnceLock::new(),
         };
         context.target()?;
@@ -130,25 +132,14 @@ impl Context {
     /// The address of a [`Fault`] in host memory that kernels in a graph can write.
     pub fn replay_report(&self) -> Result<u64> {
         if self.replay_report.get().is_none() {
-            let (bytes, flags) = (size_of::<Fault>(), sys::CU_MEMHOSTALLOC_DEVICEMAP);
-            // SAFETY: the words are page-aligned, cleared first and never freed.
-            let words = unsafe {
-                let start = beside_capture(|| Ok(result::malloc_host(bytes, flags)?))?;
-                start.write_bytes(0, bytes);
-                &*start.cast()
-            };
-            let _ = self.replay_report.set(words);
+            let _ = self.replay_report.set(self.reports.lend()?);
         }
-        // With unified addressing, mapped memory has one address on both sides.
-        Ok(self.replay_report.wait().as_ptr() as u64)
+        Ok(self.replay_report.wait().address())
     }
 
     /// Fails, once, if a replayed graph has written a fault.
     pub fn check_replays(&self) -> Result<()> {
-        let Some([first, rest @ ..]) = self.replay_report.get() else { return Ok(()) };
-        let first = first.swap(0, Ordering::Acquire);
-        let [position, value, bound] = rest.each_ref().map(|word| word.load(Ordering::Relaxed));
-        match Fault::from_words([first, position, value, bound]) {
+        match self.replay_report.get().and_then(|report| report.take()) {
             None => Ok(()),
             Some(Fault { kind: Fault::NAN, .. }) => Err(Error::NanInReplay),
             Some(fault) => Err(Error::InReplay(Box::new(Error::of_fault(fault)))),

@@ -12,6 +12,7 @@ pub(crate) mod peers;
 mod pool;
 mod ptx;
 mod queue;
+mod reports;
 mod workspaces;
 
 pub use buffer::{Borrowed, Buffer};

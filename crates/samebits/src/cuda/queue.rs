@@ -288,16 +288,20 @@ impl Launcher for Queue<'_> {
         unsafe { Queue::clear(self, address, len) }
     }
 
-    fn watch(&self, launch: impl FnOnce(u64) -> Result<()>) -> Result<Option<Fault>> {
+    fn watch(
+        &self,
+        check: impl FnOnce(u64) -> Result<()>,
+        after: impl FnOnce() -> Result<()>,
+    ) -> Result<Option<Fault>> {
         if self.is_capturing()? {
-            return launch(self.context.replay_report()?).map(|()| None);
+            check(self.context.replay_report()?)?;
+            return after().map(|()| None);
         }
-        let (report, mut words) = (self.scratch(size_of::<Fault>())?, [0; 4]);
-        // SAFETY: the memory is ours in stream order.
-        unsafe { self.clear(report.address(), size_of::<Fault>()) }?;
-        launch(report.address())?;
-        // SAFETY: the report has that many bytes.
-        unsafe { self.download(report.address(), bytemuck::bytes_of_mut(&mut words)) }?;
-        Ok(Fault::from_words(words))
+        let report = self.context.reports.lend()?;
+        let (checking, checked) = (check(report.address()), self.record()?);
+        let queued = checking.and_then(|()| after());
+        checked.wait()?;
+        let fault = self.context.reports.take_back(report);
+        queued.map(|()| fault)
     }
 }

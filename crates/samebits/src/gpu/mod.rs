@@ -6,11 +6,13 @@ pub(crate) mod exchange;
 #[cfg(test)]
 mod exhaustive;
 mod map;
+mod places;
 mod records;
 mod redo;
 mod reduce;
 mod rows;
 mod scan;
+mod scatter;
 mod segments;
 mod sort;
 
@@ -86,13 +88,18 @@ pub(crate) trait Launcher {
     /// The `len` bytes at `address` must be writable.
     unsafe fn clear(&self, address: u64, len: usize) -> Result<()>;
 
-    /// Gives `launch` the address of a [`Fault`] that is all zeros, and returns what its kernels write
-    /// there. While a graph is captured it returns nothing, and a later call fails for what a replay wrote.
-    fn watch(&self, launch: impl FnOnce(u64) -> Result<()>) -> Result<Option<Fault>>;
+    /// Gives `check` the address of a [`Fault`] that is all zeros, and returns what its kernels write
+    /// there. It does not wait for those of `after`. While a graph is captured it returns nothing, and a
+    /// later call fails for what a replay wrote.
+    fn watch(
+        &self,
+        check: impl FnOnce(u64) -> Result<()>,
+        after: impl FnOnce() -> Result<()>,
+    ) -> Result<Option<Fault>>;
 
     /// Likewise for kernels that report a NaN, which `dtype` cannot hold.
     fn check_for_nan(&self, dtype: DType, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
-        self.watch(launch)?.map_or(Ok(()), |_| Err(Error::NanNotRepresentable { dtype }))
+        self.watch(launch, || Ok(()))?.map_or(Ok(()), |_| Err(Error::NanNotRepresentable { dtype }))
     }
 }
 
@@ -107,7 +114,10 @@ pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
             Plan::Axes(plan) => axes::run(launcher, plan),
             Plan::Records(plan) => records::run(launcher, plan),
             Plan::Scan(plan) => scan::run(launcher, plan),
-            Plan::Segments(plan) => segments::run(launcher, plan),
+            Plan::Segments(plan) => match scatter::bins(plan) {
+                Some(bins) => scatter::run(launcher, plan, bins),
+                None => segments::run(launcher, plan),
+            },
             Plan::Sort(plan) => sort::run(launcher, plan),
             Plan::Gather(plan) => sort::gather(launcher, plan),
             Plan::Exchange(plan) => exchange::run(launcher, plan),

@@ -31,7 +31,16 @@ pub struct Redoing {
     blocks: u64,
 }
 
+fn blocks(lines: u64, len: u64) -> u64 {
+    (lines.saturating_mul(len) / CHUNK).clamp(1, MAX_BLOCKS)
+}
+
 impl Redoing {
+    /// The zeros that it needs for so many `lines` of `len` terms.
+    pub fn flag_bytes(lines: u64, len: u64) -> u64 {
+        32 * (blocks(lines, len) + 1)
+    }
+
     pub fn new(
         formula: &Formula,
         terms: Terms,
@@ -47,7 +56,7 @@ impl Redoing {
             Results::Segments(segments) => (&REDO_SEGMENTS, segments.count, segments),
         };
         let units = lines.count * each;
-        let blocks = (lines.count.saturating_mul(terms.len) / CHUNK).clamp(1, MAX_BLOCKS);
+        let blocks = blocks(lines.count, terms.len);
         let unit_bits = units.div_ceil(32 * blocks).next_power_of_two().ilog2();
         let parameter = Redo {
             input: formula.input,
@@ -70,9 +79,9 @@ impl Redoing {
 
     /// The bytes that it needs: of zeros, and of anything.
     pub fn bytes(&self) -> [u64; 2] {
-        let Redo { span, flagged, lines, .. } = &self.parameter;
+        let Redo { span, flagged, lines, terms, .. } = &self.parameter;
         let chunks = if self.has_totals() { lines.count * flagged.chunks } else { 0 };
-        [32 * (self.blocks + 1), 8 * u64::from(Redo::words(*span)) * chunks]
+        [Self::flag_bytes(lines.count, terms.len), 8 * u64::from(Redo::words(*span)) * chunks]
     }
 
     /// Takes that memory, and returns how doubts are to be noted.

@@ -6,18 +6,18 @@ use samebits_kernels::launch::axes::{Choosing, WIDE, WrappingInto};
 use samebits_kernels::launch::redo::Flagged;
 use samebits_kernels::launch::scan::NODE_BYTES;
 use samebits_kernels::launch::segments::{
-    BEST_SEGMENTS, Boundaries, CHECK, Check, FIND_OFFSETS, FINE_SEGMENTS, Keys, ROUGH_SEGMENTS,
+    BEST_SEGMENTS, Boundaries, FIND_OFFSETS, FINE_SEGMENTS, Keys, Preparation, ROUGH_SEGMENTS,
     Segmented, Segments, Sharing, Terms, WIDE_SEGMENTS, WRAPPING_SEGMENTS,
 };
 use samebits_kernels::launch::sort::{NETWORK_TILE, Payload};
 
 use super::redo::{Redoing, Results};
-use super::{Launcher, MAX_GRID, Scratch, axes, grid, slices, sort, width};
+use super::{Launcher, MAX_GRID, Scratch, axes, grid, places, slices, sort, width};
 use crate::reduce::{Precision, Task};
 use crate::segments::SegmentsPlan;
 use crate::sort::SortPlan;
 use crate::walk::Walk;
-use crate::{DType, Error, Result};
+use crate::{DType, Result};
 
 const WARP: u64 = 32;
 /// The warps on a multiprocessor that keep it busy to the end.
@@ -27,11 +27,12 @@ const BUSY_WARPS: u64 = 64;
 ///
 /// The plan's arrays must be in the launcher's memory.
 pub unsafe fn run(launcher: &impl Launcher, plan: &SegmentsPlan) -> Result<()> {
-    let fault = launcher.watch(|report| {
-        let call = Call::new(launcher, plan)?;
-        // SAFETY: as the caller promises, and each step writes what the next reads.
-        unsafe {
-            call.check(report)?;
+    let call = Call::new(launcher, plan)?;
+    let (checked, flags) =
+        ((call.keys(0), call.verdict), Preparation::zeros(call.flags, call.flag_bytes));
+    // SAFETY: as the caller promises, and each step writes what the next reads.
+    unsafe {
+        places::check_before(launcher, &plan.places, checked, flags, || {
             if plan.lines.len() == 0 {
                 return Ok(());
             }
@@ -39,9 +40,8 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &SegmentsPlan) -> Result<()> {
                 call.sort()?;
             }
             call.reduce()
-        }
-    })?;
-    fault.map_or(Ok(()), |fault| Err(Error::of_fault(fault)))
+        })
+    }
 }
 
 struct Call<'a, L> {
@@ -49,6 +49,9 @@ struct Call<'a, L> {
     plan: &'a SegmentsPlan,
     /// Gets whether a place is bad.
     verdict: u64,
+    /// Where doubts are flagged, which the check clears.
+    flags: u64,
+    flag_bytes: u64,
     /// The slot of each term, as they come and in order.
     keys: [u64; 2],
     key_type: DType,
@@ -68,16 +71,21 @@ impl<'a, L: Launcher> Call<'a, L> {
     fn new(launcher: &'a L, plan: &'a SegmentsPlan) -> Result<Self> {
         let (len, count, has_indices) =
             (plan.terms.size as u64, plan.groups.size as u64, plan.has_indices());
-        let key_type = [DType::U8, DType::U16, DType::U32]
-            .into_iter()
-            .find(|dtype| has_indices && count <= 1 << (8 * dtype.size()))
-            .unwrap_or(DType::U64);
+        let key_size = if has_indices { places::key_size(count) } else { 8 };
+        let key_type = [DType::U8, DType::U16, DType::U32, DType::U64][width(key_size as usize)];
         let index_size = if len <= 1 << 31 { 4 } else { 8 };
-        let (sorted, key_size) = (if has_indices { len } else { 0 }, key_type.size() as u64);
+        let (sorted, key_size) = (if has_indices { len } else { 0 }, u64::from(key_size));
         let offsets = if has_indices && plan.lines.len() == 0 { 0 } else { count + 1 };
-        let parts =
-            [(1, 4), (offsets, 8), (sorted, key_size), (sorted, key_size), (sorted, index_size)]
-                .map(|(len, size)| len.saturating_mul(size).min(1 << 60).next_multiple_of(256));
+        let flag_bytes = Redoing::flag_bytes(plan.lines.len() as u64, len);
+        let parts = [
+            (1, 4),
+            (offsets, 8),
+            (sorted, key_size),
+            (sorted, key_size),
+            (sorted, index_size),
+            (flag_bytes, 1),
+        ]
+        .map(|(len, size)| len.saturating_mul(size).min(1 << 60).next_multiple_of(256));
         let memory = launcher.scratch(parts.iter().sum::<u64>() as usize)?;
         let address = |part: usize| memory.address() + parts[..part].iter().sum::<u64>();
         let moves_elements = has_indices
@@ -97,6 +105,8 @@ impl<'a, L: Launcher> Call<'a, L> {
             launcher,
             plan,
             verdict: address(0),
+            flags: address(5),
+            flag_bytes,
             keys: [address(if has_indices { 2 } else { 1 }), address(3)],
             key_type,
             moves_elements,
@@ -110,37 +120,6 @@ impl<'a, L: Launcher> Call<'a, L> {
 
     fn keys(&self, which: usize) -> Keys {
         Keys { address: self.keys[which], size: self.key_type.size() as u32 }
-    }
-
-    /// Writes the verdict, and the offsets or the keys.
-    ///
-    /// # Safety
-    ///
-    /// As for [`run`], and `report` must have room for a fault.
-    unsafe fn check(&self, report: u64) -> Result<()> {
-        let (Self { launcher, verdict, .. }, places) = (self, &self.plan.places);
-        if places.elements.len() == 0 {
-            // SAFETY: the verdict has that many bytes.
-            return unsafe { launcher.clear(*verdict, 4) };
-        }
-        let ((elements, fast), workspace) =
-            (slices(&places.elements, [0, 1, 1])?, launcher.workspace(0)?);
-        let parameter = Check {
-            check: places.check,
-            keys: self.keys(0),
-            step: places.step as u64,
-            verdict: *verdict,
-            report,
-            workspace: workspace.address(),
-            elements,
-            fast,
-        };
-        let blocks = elements
-            .count
-            .div_ceil(CHECK.block.tile())
-            .min(launcher.resident_blocks(&CHECK)?.into());
-        // SAFETY: as the caller promises, and there is a key for each element.
-        unsafe { launcher.launch(&CHECK, blocks as u32, &parameter) }
     }
 
     /// Writes the order of the terms, and the offsets of the slots in that.
@@ -248,17 +227,14 @@ impl<'a, L: Launcher> Call<'a, L> {
         let nodes = |level: u32| terms.len.unbounded_shr(level * fan_bits);
         let levels = (1..).take_while(|&level| nodes(level) > 1).count() as u32;
         let node_bytes = NODE_BYTES * lines.count * (1..=levels).map(nodes).sum::<u64>();
-        let [flag_bytes, total_bytes] = redo.as_ref().map_or([0; 2], Redoing::bytes);
-        let memory = launcher.room((flag_bytes + total_bytes + node_bytes) as usize)?;
-        let (flags, totals) = (memory.address(), memory.address() + flag_bytes);
+        let total_bytes = redo.as_ref().map_or(0, |redo| redo.bytes()[1]);
+        let memory = launcher.room((total_bytes + node_bytes) as usize)?;
+        let (flags, totals) = (self.flags, memory.address());
         let flagged = redo.as_mut().map_or_else(Flagged::default, |redo| redo.place(flags, totals));
         let (across, busy) =
             (lanes.div_ceil(1 << line_bits), BUSY_WARPS * u64::from(launcher.multiprocessors()));
         // SAFETY: as the caller promises, and the rest was just provided.
         unsafe {
-            if flag_bytes > 0 {
-                launcher.clear(flags, flag_bytes as usize)?;
-            }
             for ready in 0..=levels {
                 let makes_nodes = ready < levels;
                 let count = if makes_nodes { nodes(ready + 1) } else { segments.count };

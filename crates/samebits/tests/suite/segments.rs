@@ -303,10 +303,14 @@ fn scatters_of_any_shape_and_strides(backend: &Backend) {
     }
 }
 
-/// These take one, two and three digits of a GPU's sort, and the last is shared between threads.
+/// On a GPU the first three take one, two and three digits of a sort, and the others have bins of
+/// each spacing. The last is shared between a CPU's threads.
 fn large_scatters(backend: &Backend) {
     let random = &mut Random(68);
     for (dtype, sizes) in [
+        (DType::Bool, [4097, 9]),
+        (DType::F64, [9000, 20_000]),
+        (DType::F32, [5000, 130_000]),
         (DType::F64, [9000, 3]),
         (DType::BF16, [5000, 300]),
         (DType::F8E5M2, [4097, 9]),

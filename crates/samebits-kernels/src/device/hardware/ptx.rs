@@ -135,6 +135,22 @@ pub fn count_shared(address: u32) {
     effect!("red.shared.add.u32 [{}], 1;", in(reg32) address);
 }
 
+/// Adds `value` to such a word, atomically, and returns what that was.
+#[inline(always)]
+pub fn add_shared(address: u32, value: u32) -> u32 {
+    let old;
+    effect!("atom.shared.add.u32 {}, [{}], {};", out(reg32) old, in(reg32) address, in(reg32) value);
+    old
+}
+
+/// Writes `value` to such a word if that is zero, atomically, and returns what it was.
+#[inline(always)]
+pub fn claim_shared(address: u32, value: u32) -> u32 {
+    let old;
+    effect!("atom.shared.cas.b32 {}, [{}], 0, {};", out(reg32) old, in(reg32) address, in(reg32) value);
+    old
+}
+
 /// The address at which the block's shared memory starts.
 #[inline(always)]
 pub fn shared_start() -> u32 {

@@ -61,7 +61,19 @@ pub fn least_in_warp(value: u32) -> u32 {
 }
 
 pub fn count_shared(address: u32) {
-    store_shared(address, load_shared::<u32>(address) + 1);
+    add_shared(address, 1);
+}
+
+pub fn add_shared(address: u32, value: u32) -> u32 {
+    let old: u32 = load_shared(address);
+    store_shared(address, old.wrapping_add(value));
+    old
+}
+
+pub fn claim_shared(address: u32, value: u32) -> u32 {
+    let old = load_shared(address);
+    store_shared_if(old == 0, address, value);
+    old
 }
 
 pub fn shared_start() -> u32 {
