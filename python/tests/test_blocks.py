@@ -84,10 +84,11 @@ def test_bad_calls():
         (ValueError, "tensor_scale is 0.0", lambda: sb.quantize([1.0], "nvfp4", tensor_scale=0)),
         (ValueError, "the array has no axes", lambda: sb.quantize(1.0, "mxfp4")),
         (TypeError, "quantize takes floats, not int64", lambda: sb.quantize([1], "mxfp4")),
+        (ValueError, r"shape is \(-1,\)", lambda: sb.Quantized("mxfp4", [-1], q.data, q.scales)),
         (TypeError, "dequantize cannot give int8", lambda: sb.dequantize(q, "int8")),
         (
             ValueError,
-            r"data has shape \[1\], but",
+            r"data has shape \(1,\), but",
             lambda: sb.dequantize(sb.Quantized("mxfp4", [2**60], q.data, q.scales)),
         ),
     ]:

@@ -2,7 +2,8 @@
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use samebits::{DType, Layout, Place, View, ViewMut, broadcast_shapes};
+use samebits::inspect::Shape;
+use samebits::{DType, Error, Layout, Place, View, ViewMut, broadcast_shapes};
 
 use crate::dtypes;
 use crate::errors::{OrRaise, type_name};
@@ -61,11 +62,8 @@ impl<'py> Array<'py> {
         self.check_same_kind(&array, "out")?;
         array.framework.check_out(&own)?;
         if array.shape() != shape {
-            return Err(PyValueError::new_err(format!(
-                "out has shape {}, but the result has shape {}",
-                tuple(array.shape()),
-                tuple(shape)
-            )));
+            let (expected, actual) = (shape.to_vec(), array.shape().to_vec());
+            return Err(Error::OutputShape { expected, actual }).or_raise();
         }
         Ok(array)
     }
@@ -186,7 +184,7 @@ pub fn common_shape<'a, 'py: 'a>(
     let shape = broadcast_shapes(arrays.clone().map(|(_, array)| array.shape()));
     shape.map(|shape| PerAxis::from_slice(shape.as_ref())).map_err(|_| {
         let shapes: Vec<_> = arrays
-            .map(|(name, array)| format!("{name} has shape {}", tuple(array.shape())))
+            .map(|(name, array)| format!("{name} has shape {}", Shape(array.shape())))
             .collect();
         PyValueError::new_err(format!("{}, and those do not broadcast to one", shapes.join(", ")))
     })
@@ -210,10 +208,4 @@ pub fn layout_in_elements(
         None => Layout::contiguous(&shape, dtype.size()),
     }
     .or_raise()
-}
-
-/// `shape` as Python prints it.
-pub fn tuple(shape: &[usize]) -> String {
-    let items: Vec<_> = shape.iter().map(usize::to_string).collect();
-    format!("({}{})", items.join(", "), if shape.len() == 1 { "," } else { "" })
 }

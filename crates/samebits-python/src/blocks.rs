@@ -4,12 +4,13 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit};
+use samebits::inspect::Shape;
 use samebits::{
     BlockFormat, Cpu, DType, Device, Elementwise, Operand, Overflow, Place, ScaleRounding, Scaling,
     quantized_shapes,
 };
 
-use crate::array::{Array, Object, tuple};
+use crate::array::{Array, Object};
 use crate::call::{self, Output};
 use crate::dtypes;
 use crate::elementwise::number;
@@ -45,7 +46,7 @@ fn parse_tensor_scale(object: &Object<'_>) -> PyResult<f32> {
     if !array.shape().is_empty() {
         return Err(PyValueError::new_err(format!(
             "tensor_scale has shape {}, and must have no axes",
-            tuple(array.shape())
+            Shape(array.shape())
         )));
     }
     let from_gpu = (array.memory.place != Place::Host)
@@ -80,6 +81,7 @@ impl Quantized {
     #[new]
     #[pyo3(signature = (format, shape, data, scales, tensor_scale=None))]
     fn new(
+        py: Python<'_>,
         format: &str,
         shape: Vec<i64>,
         data: Py<PyAny>,
@@ -87,11 +89,12 @@ impl Quantized {
         tensor_scale: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
         let lengths = shape.iter().map(|&len| usize::try_from(len)).collect::<Result<_, _>>();
-        let shape = lengths.map_err(|_| {
-            PyValueError::new_err(format!(
-                "shape is {shape:?}, and must not have a negative length"
-            ))
-        })?;
+        let Ok(shape) = lengths else {
+            let shape = PyTuple::new(py, shape)?;
+            return Err(PyValueError::new_err(format!(
+                "shape is {shape}, and must not have a negative length"
+            )));
+        };
         Ok(Self { format: parse_format(format)?, shape, data, scales, tensor_scale })
     }
 
@@ -108,7 +111,7 @@ impl Quantized {
     }
 
     fn __repr__(&self) -> String {
-        format!("<samebits.Quantized of shape {} in {}>", tuple(&self.shape), self.format.name())
+        format!("<samebits.Quantized of shape {} in {}>", Shape(&self.shape), self.format.name())
     }
 
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {

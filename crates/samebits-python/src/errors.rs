@@ -4,8 +4,6 @@ use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError,
 use pyo3::prelude::*;
 use samebits::Error;
 
-use crate::array::tuple;
-
 pub trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
 }
@@ -28,11 +26,6 @@ pub fn exception(error: Error) -> PyErr {
         | Error::DequantizedType { .. }
         | Error::QuantizedType { .. }
         | Error::MixedTypes { .. } => PyTypeError::new_err(message),
-        Error::AccumulatorShape { argument, expected, actual } => PyValueError::new_err(format!(
-            "{argument} has shape {}, but the accumulator has shape {}",
-            tuple(&actual),
-            tuple(&expected)
-        )),
         Error::Index { .. } => PyIndexError::new_err(message),
         Error::InReplay(cause) if matches!(*cause, Error::Index { .. }) => {
             PyIndexError::new_err(message)

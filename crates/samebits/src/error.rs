@@ -2,6 +2,7 @@
 
 use samebits_core::Fault;
 
+use crate::layout::tuple;
 use crate::{DType, Failure, Place, Scalar};
 
 /// The result of a call that can fail.
@@ -32,7 +33,7 @@ pub enum Error {
     Scalar { argument: &'static str, value: Scalar, dtype: DType },
     #[error("min is {min}, which is above max, {max}")]
     CrossedBounds { min: Scalar, max: Scalar },
-    #[error("the shapes {shapes:?} do not broadcast to one")]
+    #[error("the shapes {} do not broadcast to one", tuples(shapes))]
     Broadcast { shapes: Vec<Vec<usize>> },
     #[error(
         "{argument} has dtype {dtype}, which is neither plain bytes nor what {format} keeps there"
@@ -40,13 +41,13 @@ pub enum Error {
     QuantizedType { argument: &'static str, dtype: DType, format: &'static str },
     #[error("{problem}")]
     Quantized { problem: String },
-    #[error("out has shape {actual:?}, but the result has shape {expected:?}")]
+    #[error("out has shape {}, but the result has shape {}", tuple(actual), tuple(expected))]
     OutputShape { expected: Vec<usize>, actual: Vec<usize> },
     #[error("axis {axis} is out of range for an array of {dimensions} axes")]
     Axis { axis: isize, dimensions: usize },
     #[error("k is {k}, but the axis has only {len} elements")]
     TooFewElements { k: usize, len: usize },
-    #[error("keys have shape {keys:?}, but values have shape {values:?}")]
+    #[error("keys have shape {}, but values have shape {}", tuple(keys), tuple(values))]
     KeysAndValues { keys: Vec<usize>, values: Vec<usize> },
     #[error("{problem}")]
     Shapes { problem: String },
@@ -71,7 +72,11 @@ pub enum Error {
         "correction is {correction:?}, but must be finite, and neither so large nor so fine that the count times the divisor takes over 127 bits"
     )]
     Correction { correction: f64 },
-    #[error("{argument} has shape {actual:?}, but the accumulator has shape {expected:?}")]
+    #[error(
+        "{argument} has shape {}, but the accumulator has shape {}",
+        tuple(actual),
+        tuple(expected)
+    )]
     AccumulatorShape { argument: &'static str, expected: Vec<usize>, actual: Vec<usize> },
     #[error("an accumulator holds fewer than 2^63 terms in each sum")]
     TooManyTerms,
@@ -93,7 +98,7 @@ pub enum Error {
         "the memory is from another stream of another CudaContext, so nothing would order its uses"
     )]
     OtherContext,
-    #[error("shape {shape:?} with byte strides {strides:?} {problem}")]
+    #[error("shape {} with byte strides {} {problem}", tuple(shape), tuple(strides))]
     Layout { shape: Vec<usize>, strides: Vec<isize>, problem: &'static str },
     #[error("{bytes} bytes are not a whole number of {dtype} elements")]
     PartialElement { bytes: usize, dtype: DType },
@@ -123,6 +128,10 @@ pub enum Error {
     Allocator(#[source] Box<dyn std::error::Error + Send + Sync>),
     #[error("the CUDA driver failed: {0}")]
     Cuda(#[from] cudarc::driver::DriverError),
+}
+
+fn tuples(shapes: &[Vec<usize>]) -> String {
+    shapes.iter().map(|shape| tuple(shape)).collect::<Vec<_>>().join(" and ")
 }
 
 impl Error {

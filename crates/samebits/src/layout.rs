@@ -16,6 +16,12 @@ pub(crate) fn axis_index(axis: isize, dimensions: usize) -> Result<usize> {
     if index < dimensions { Ok(index) } else { Err(Error::Axis { axis, dimensions }) }
 }
 
+/// A shape or strides as every message prints them, which is as Python does.
+pub(crate) fn tuple(items: &[impl ToString]) -> String {
+    let items: Vec<_> = items.iter().map(ToString::to_string).collect();
+    format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
+}
+
 /// A shape with a stride in bytes for each axis. Its element count and its span fit in an `isize`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {

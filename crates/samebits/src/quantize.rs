@@ -4,6 +4,7 @@ use samebits_core::{BlockFormat, Dequantizer, Quantizer, RUN, ScaleRounding, Sea
 
 use crate::device::Plan;
 use crate::elementwise::MapPlan;
+use crate::layout::tuple;
 use crate::reduce::WholePlan;
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Format, Layout, Result, View};
@@ -216,8 +217,9 @@ impl<'a> Quantized<&'a View<'a>> {
                 return Err(Error::QuantizedType { argument, dtype, format: format.name() });
             }
             if actual != expected {
+                let [actual, shape, expected] = [actual, shape, &expected].map(tuple);
                 return problem(format!(
-                    "{argument} has shape {actual:?}, but {} of shape {shape:?} needs {expected:?}",
+                    "{argument} has shape {actual}, but {} of shape {shape} needs {expected}",
                     format.name()
                 ));
             }

@@ -5,7 +5,7 @@ use samebits_kernels::launch::rows::{Line, Lines, ROW_AXES, Storage};
 
 use crate::cpu::Host;
 use crate::device::{self, Backend, Plan};
-use crate::layout::{PerAxis, axis_index};
+use crate::layout::{PerAxis, axis_index, tuple};
 use crate::staging::Staged;
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Format, Result, View};
@@ -184,10 +184,9 @@ pub(crate) unsafe fn norm(
         vectors.chain(like_x.clone().map(|(name, view)| (name, view, shape)))
     {
         if view.layout().shape() != expected {
-            let actual = view.layout().shape();
-            let problem = format!(
-                "{argument} has shape {actual:?}, but x of shape {shape:?} needs {expected:?}"
-            );
+            let [actual, shape, expected] = [view.layout().shape(), shape, expected].map(tuple);
+            let problem =
+                format!("{argument} has shape {actual}, but x of shape {shape} needs {expected}");
             return Err(Error::Shapes { problem });
         }
         if view.dtype().format().is_none() {

@@ -4,7 +4,7 @@
 use samebits_core::{Encoding, PlaceCheck};
 
 use crate::device::{self, Backend, Plan};
-use crate::layout::{PerAxis, axis_index};
+use crate::layout::{PerAxis, axis_index, tuple};
 use crate::reduce::Task;
 use crate::staging::Staged;
 use crate::walk::{Axis, Walk};
@@ -103,7 +103,8 @@ pub fn segments_shape(shape: &[usize], offsets: &[usize]) -> Result<impl AsRef<[
     match *offsets {
         [entries @ 1..=usize::MAX] => result[axis] = entries - 1,
         _ => shape_error(format!(
-            "offsets has shape {offsets:?}, but must be a vector with one more entry than there are segments"
+            "offsets has shape {}, but must be a vector with one more entry than there are segments",
+            tuple(offsets)
         ))?,
     }
     Ok(result)
@@ -222,14 +223,15 @@ pub(crate) unsafe fn index_add(
     let slots = std::mem::replace(&mut expected[axis], index.layout().len());
     if index.layout().shape().len() > 1 {
         return shape_error(format!(
-            "index has shape {:?}, but must be a vector",
-            index.layout().shape()
+            "index has shape {}, but must be a vector",
+            tuple(index.layout().shape())
         ));
     }
     if source.layout().shape() != &expected[..] {
         return shape_error(format!(
-            "source has shape {:?}, but needs {expected:?}: that of x, with the length of index along axis {axis}",
-            source.layout().shape()
+            "source has shape {}, but needs {}: that of x, with the length of index along axis {axis}",
+            tuple(source.layout().shape()),
+            tuple(&expected)
         ));
     }
 
@@ -273,7 +275,9 @@ pub(crate) unsafe fn scatter_add(
         if own.len() != wanted.len() || !(0..own.len()).all(fits) {
             let except = free.map_or_else(String::new, |axis| format!(" but axis {axis}"));
             return shape_error(format!(
-                "index has shape {wanted:?} and {name} has shape {own:?}: index must have as many axes, and be no longer along any{except}"
+                "index has shape {} and {name} has shape {}: index must have as many axes, and be no longer along any{except}",
+                tuple(wanted),
+                tuple(own)
             ));
         }
     }

@@ -9,9 +9,10 @@ use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyByteArray, PyBytes, PyTuple};
+use samebits::inspect::Shape;
 use samebits::{DType, Reduction};
 
-use crate::array::{Array, Object, tuple};
+use crate::array::{Array, Object};
 use crate::axes::Axes;
 use crate::errors::OrRaise;
 use crate::{call, dtypes, reduce};
@@ -238,6 +239,6 @@ impl Accumulator {
     }
 
     fn __repr__(&self) -> String {
-        format!("samebits.Accumulator('{}', {})", self.dtype, tuple(&self.shape))
+        format!("samebits.Accumulator('{}', {})", self.dtype, Shape(&self.shape))
     }
 }

@@ -10,9 +10,10 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use samebits::cuda::Allocation;
+use samebits::inspect::Shape;
 use samebits::{DType, Error, Layout, Place};
 
-use crate::array::{Memory, tuple};
+use crate::array::Memory;
 use crate::call::queue;
 use crate::errors::OrRaise;
 
@@ -151,7 +152,7 @@ impl DLPackArray {
     fn __repr__(&self) -> String {
         format!(
             "<samebits.DLPackArray of shape {} and dtype {} in {}>",
-            tuple(&self.shape),
+            Shape(&self.shape),
             self.dtype,
             self.place
         )

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Code, Diff, Difference, Differences};
+use crate::layout::tuple;
 
 /// Prints a shape as Python does.
 #[derive(Clone, Copy, Debug)]
@@ -10,8 +11,7 @@ pub struct Shape<'a>(pub &'a [usize]);
 
 impl fmt::Display for Shape<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lens: Vec<_> = self.0.iter().map(usize::to_string).collect();
-        write!(f, "({}{})", lens.join(", "), if lens.len() == 1 { "," } else { "" })
+        f.write_str(&tuple(self.0))
     }
 }
 

@@ -175,11 +175,11 @@ fn bad_requests_change_nothing(backend: &Backend) {
         assert!(matches!(accumulator.merge(device, &copy), Err(Error::TooManyTerms)));
         assert_eq!(
             message(accumulator.add(device, &pair, Some(&[]))),
-            "x without those axes has shape [2], but the accumulator has shape []"
+            "x without those axes has shape (2,), but the accumulator has shape ()"
         );
         assert_eq!(
             message(accumulator.merge(device, &fresh(DType::U8, &[1]))),
-            "other has shape [1], but the accumulator has shape []"
+            "other has shape (1,), but the accumulator has shape ()"
         );
         assert!(
             message(accumulator.merge(device, &fresh(DType::I8, &[])))

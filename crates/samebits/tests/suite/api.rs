@@ -40,7 +40,7 @@ fn a_view_cannot_leave_its_slice() {
     assert_eq!(strided(5, &[2, 3], &[-3, -1]), Ok(()));
     assert_eq!(
         strided(4, &[2, 3], &[-3, -1]).unwrap_err(),
-        "shape [2, 3] with byte strides [-12, -4] reaches outside the array"
+        "shape (2, 3) with byte strides (-12, -4) reaches outside the array"
     );
     assert!(strided(1, &[6], &[1]).unwrap_err().ends_with("reaches outside the array"));
     assert!(strided(usize::MAX, &[], &[]).unwrap_err().ends_with("reaches outside the array"));

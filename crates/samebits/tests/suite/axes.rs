@@ -519,7 +519,11 @@ fn bad_requests_write_nothing(backend: &Backend) {
             "axis -3 is out of range for an array of 2 axes",
         ),
         (Case { axes: Some(vec![1, -1]), ..sum() }, 2, "axis 1 is named twice"),
-        (Case { keepdims: true, ..sum() }, 2, "out has shape [2], but the result has shape [2, 1]"),
+        (
+            Case { keepdims: true, ..sum() },
+            2,
+            "out has shape (2,), but the result has shape (2, 1)",
+        ),
         (Case { initial: one, ..of("mean") }, 2, "mean takes no initial"),
         (Case { correction: 1.0, ..sum() }, 2, "sum takes no correction"),
         (Case { correction: f64::NAN, ..of("var") }, 2, "correction is NaN, but must be finite"),

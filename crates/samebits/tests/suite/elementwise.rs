@@ -406,7 +406,7 @@ fn bad_requests_write_nothing(backend: &Backend) {
         );
         assert_eq!(
             message(Elementwise::Fmax(array(DType::F32))),
-            "the shapes [[6], [3]] do not broadcast to one"
+            "the shapes (6,) and (3,) do not broadcast to one"
         );
         assert_eq!(
             message(Elementwise::IsNegativeZero),

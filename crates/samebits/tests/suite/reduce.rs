@@ -385,7 +385,7 @@ fn bad_requests_write_nothing(backend: &Backend) {
         );
         let two =
             backend.output(DType::F32, 2, 0, |mut out| backend.device().reduce(Sum, x, &mut out));
-        assert_eq!(two.unwrap_err().to_string(), "out has shape [2], but the result has shape []");
+        assert_eq!(two.unwrap_err().to_string(), "out has shape (2,), but the result has shape ()");
     });
     with_codes(backend, DType::I8, &[], |x, _| {
         assert_eq!(

@@ -386,7 +386,7 @@ fn bad_arguments(backend: &Backend) {
     );
     assert_eq!(
         message(float, float, &|x, _, out| device.logsumexp(x, 1, out)),
-        "out has shape [2, 3], but the result has shape [2, 1]"
+        "out has shape (2, 3), but the result has shape (2, 1)"
     );
     for eps in [-1.0, f64::NAN, f64::INFINITY] {
         assert!(
@@ -400,7 +400,7 @@ fn bad_arguments(backend: &Backend) {
             &plain.clone().weight(x.clone()),
             out
         )),
-        "weight has shape [2, 3], but x of shape [2, 3] needs [3]"
+        "weight has shape (2, 3), but x of shape (2, 3) needs (3,)"
     );
     assert_eq!(
         message(float, float, &|x, bytes, out| device.layer_norm(

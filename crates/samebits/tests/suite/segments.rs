@@ -398,18 +398,18 @@ fn bad_shapes_write_nothing(backend: &Backend) {
             .to_string()
     };
     let sum = Call::Segments(Reduction::Sum);
-    assert!(problem(sum, [&[3], &[0], &[0]]).contains("offsets has shape [0]"));
-    assert!(problem(sum, [&[3], &[2], &[2]]).contains("shape [1]"));
+    assert!(problem(sum, [&[3], &[0], &[0]]).contains("offsets has shape (0,)"));
+    assert!(problem(sum, [&[3], &[2], &[2]]).contains("shape (1,)"));
     assert!(problem(sum, [&[], &[2], &[1]]).contains("axis 0"));
     assert_eq!(problem(Call::Segments(Reduction::Var), [&[3], &[2], &[1]]), "var takes no offsets");
-    assert!(problem(Call::IndexAdd(0), [&[3, 2], &[2], &[4, 2]]).contains("needs [2, 2]"));
+    assert!(problem(Call::IndexAdd(0), [&[3, 2], &[2], &[4, 2]]).contains("needs (2, 2)"));
     assert!(problem(Call::IndexAdd(0), [&[4], &[2, 2], &[4]]).contains("must be a vector"));
     assert!(
-        problem(Call::ScatterAdd(0), [&[3, 3], &[3, 3], &[4, 2]]).contains("x has shape [4, 2]")
+        problem(Call::ScatterAdd(0), [&[3, 3], &[3, 3], &[4, 2]]).contains("x has shape (4, 2)")
     );
     assert!(
         problem(Call::ScatterAdd(0), [&[2, 2], &[3, 2], &[4, 2]])
-            .contains("source has shape [2, 2]")
+            .contains("source has shape (2, 2)")
     );
 }
 
