@@ -4,6 +4,7 @@ use samebits_core::statistic::{Fixed, Record, Span};
 use samebits_core::{DIGIT_BITS, Encoding, Flags, Real, Value};
 
 use super::{Accumulator, MAX_COUNT};
+use crate::layout::tuple;
 use crate::{DType, Error, Result, cpu};
 
 const MAGIC: &[u8; 8] = b"SAMEBITS";
@@ -98,7 +99,7 @@ impl Accumulator {
             shape.iter().try_fold(1, |len, &size| size.checked_mul(len))
         };
         if len.and_then(|len| len.checked_mul(element_bytes(dtype))) != Some(reader.0.len()) {
-            return Err(damaged(format!("their length does not fit the shape {shape:?}")));
+            return Err(damaged(format!("their length does not fit the shape {}", tuple(&shape))));
         }
         if count > if len == Some(0) { 0 } else { MAX_COUNT } {
             return Err(damaged(format!("their count, {count}, is too large")));
