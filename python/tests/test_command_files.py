@@ -219,6 +219,7 @@ def flipped(contents):
 
 NOISE = random_bits("f4", (50, 50))
 FLOAT = ("F32", [1], [0, 4])
+TWO_EMPTY = safetensors_bytes(b"", x=("F32", [0], [0, 0]), y=("I32", [0], [0, 0]))
 BAD_FILES = {
     "empty.npy": (b"", "the file is empty"),
     "text.npy": (b"1.0, 2.0, 3.0", "does not start as"),
@@ -258,6 +259,8 @@ BAD_FILES = {
     "axes.safetensors": (safetensors_bytes(b"\0", x=("U8", [1] * 65, [0, 1])), "65 axes"),
     "type.safetensors": (safetensors_bytes(b"", x=("F9", [0], [0, 0])), "tensor x: its entry"),
     "complex.safetensors": (safetensors_bytes(bytes(8), x=("C64", [1], [0, 8])), "dtype C64"),
+    "twice.safetensors": (TWO_EMPTY.replace(b'"y"', b'"x"'), "it lists x twice"),
+    "twice.json": (rb'{"weight_map": {"x": "a.npz", "\u0078": "b.npz"}}', "it lists x twice"),
     "config.json": (b'{"layers": 2}', "missing field `weight_map`"),
 }
 

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
+use super::keyed::Keyed;
 use super::{
     Bounded, Kind, MAX_LISTING_BYTES, Mapped, Tensor, UNPICKLING, check_count, has_extension, npy,
     npz, safetensors,
@@ -134,10 +135,16 @@ fn of_part(path: &Path, selection: &Selection) -> Result<Vec<Tensor>> {
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
+impl fmt::Display for Text<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 #[derive(Deserialize)]
 struct Index<'a> {
     #[serde(borrow)]
-    weight_map: BTreeMap<Text<'a>, Text<'a>>,
+    weight_map: Keyed<Text<'a>, Text<'a>>,
 }
 
 /// The tensors of each shard that `index` names, which must have those that it says, and the
@@ -154,6 +161,7 @@ pub fn indexed_tensors(
     let (text, ..) = encoding_rs::UTF_8.decode(index.bytes());
     let Index { weight_map } =
         serde_json::from_str(&text).context("it is not a checkpoint's index")?;
+    let weight_map = weight_map.distinct()?;
     check_count(weight_map.len())?;
     let mut shards = BTreeMap::<&str, Vec<&str>>::new();
     weight_map.iter().for_each(|(name, shard)| shards.entry(&shard.0).or_default().push(&name.0));

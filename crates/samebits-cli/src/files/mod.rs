@@ -1,6 +1,7 @@
 //! Finding the tensors in files. Only headers are read until a [`Reader`] asks for more.
 
 mod folder;
+mod keyed;
 mod mapped;
 mod npy;
 mod npz;

@@ -1,6 +1,5 @@
 //! `.safetensors` headers.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,6 +8,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 use samebits::DType;
 use serde_json::value::RawValue;
 
+use super::keyed::Keyed;
 use super::tensor::{Storage, Tensor, checked_len};
 use super::{Bounded, MAX_LISTING_BYTES, Mapped, check_count};
 use crate::arguments::Selection;
@@ -58,8 +58,9 @@ pub fn tensors(file: &Arc<Mapped>, selection: &Selection) -> Result<Vec<Tensor>>
 /// In the order of their data. Parsing each alone takes far less memory than the library's way, and
 /// names the one that is wrong.
 fn entries(header: &[u8]) -> Result<Vec<(String, TensorInfo)>> {
-    let mut texts: BTreeMap<String, &RawValue> =
+    let texts: Keyed<String, &RawValue> =
         serde_json::from_slice(header).context("its header is not valid JSON")?;
+    let mut texts = texts.distinct()?;
     texts.remove("__metadata__");
     check_count(texts.len())?;
     let mut entries = Vec::with_capacity(texts.len());
