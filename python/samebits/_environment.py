@@ -2,15 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
 
-from samebits import _native
-
-_SETTERS: dict[str, Callable[[str], None]] = {
-    "SAMEBITS_NUM_THREADS": lambda text: _native.set_num_threads(int(text)),
-    "SAMEBITS_SIMD": _native.set_simd,
-    "SAMEBITS_PTX_TARGET": _native.limit_ptx_target,
-}
+from samebits._native import _apply_environment
 
 
 def _is_command() -> bool:
@@ -23,14 +16,11 @@ def _is_command() -> bool:
 
 
 def apply() -> None:
-    for name, setter in _SETTERS.items():
-        if text := os.environ.get(name, "").strip():
-            try:
-                setter(text)
-            except ValueError as error:
-                message = f"{name} is {text!r}: {error}"
-                if _is_command():
-                    # A traceback's status is 1, which the command gives for "different".
-                    print(f"samebits: {message}", file=sys.stderr)
-                    raise SystemExit(2) from None
-                raise ValueError(message) from None
+    try:
+        _apply_environment()
+    except ValueError as error:
+        if not _is_command():
+            raise
+        # A traceback's status is 1, which the command gives for "different".
+        print(f"samebits: {error}", file=sys.stderr)
+        raise SystemExit(2) from None

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use samebits::Cpu;
 
+use crate::environment::cpu_with_threads;
 use crate::files::VoidType;
 use crate::filter::Filter;
 
@@ -24,19 +24,10 @@ pub struct Arguments {
     /// Print one JSON object
     #[arg(long, global = true, display_order = 10)]
     pub json: bool,
-    /// Use at most this many threads [default: one for each core]
+    /// Use at most this many threads [default: SAMEBITS_NUM_THREADS, or one for each core]
     #[arg(long = "threads", global = true, display_order = 10, value_name = "N")]
-    #[arg(env = "SAMEBITS_NUM_THREADS", value_parser = cpu_with_threads)]
+    #[arg(value_parser = cpu_with_threads)]
     pub cpu: Option<Cpu>,
-}
-
-/// An empty variable counts as unset, as it does in Python.
-fn cpu_with_threads(text: &str) -> anyhow::Result<Cpu> {
-    const NO_COUNT: &str = "this option, or else SAMEBITS_NUM_THREADS, must be a positive integer";
-    Ok(match text.trim() {
-        "" => Cpu::current(),
-        count => Cpu::current().with_threads(count.parse().context(NO_COUNT)?)?,
-    })
 }
 
 #[derive(Subcommand)]

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod environment;
 mod files;
 mod filter;
 mod output;
@@ -11,6 +12,7 @@ mod workers;
 use std::ffi::OsString;
 
 use clap::Parser;
+pub use environment::apply_environment;
 pub use output::escaped;
 pub use report::{Outcome, Report, pair_names};
 
@@ -21,6 +23,9 @@ const TROUBLE: u8 = 2;
 
 /// Runs a command line, whose first word is the program's name, and returns its exit status.
 pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
+    if let Err(error) = apply_environment() {
+        return trouble(error);
+    }
     let arguments = match arguments::Arguments::try_parse_from(words) {
         Ok(arguments) => arguments,
         Err(usage) => {
@@ -31,9 +36,11 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
     match commands::run(&arguments) {
         Ok(true) => SAME,
         Ok(false) => DIFFERENT,
-        Err(error) => {
-            output::tell(&format!("{error:#}"));
-            TROUBLE
-        }
+        Err(error) => trouble(error),
     }
+}
+
+fn trouble(error: anyhow::Error) -> u8 {
+    output::tell(&format!("{error:#}"));
+    TROUBLE
 }

@@ -55,8 +55,8 @@ mod _native {
     use crate::rows::{layer_norm, log_softmax, logsumexp, rms_norm, softmax};
     #[pymodule_export]
     use crate::settings::{
-        get_num_threads, get_simd, gpu_count, limit_ptx_target, set_num_threads, set_simd,
-        simd_levels,
+        apply_environment, get_num_threads, get_simd, gpu_count, limit_ptx_target, set_num_threads,
+        set_simd, simd_levels,
     };
     #[pymodule_export]
     use crate::sort::{argsort, sort, sort_by_key, topk};

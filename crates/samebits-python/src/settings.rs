@@ -52,3 +52,9 @@ pub fn gpu_count() -> usize {
 pub fn limit_ptx_target(target: &str) -> PyResult<()> {
     target.parse().map(samebits::cuda::limit_ptx_target).or_raise()
 }
+
+/// Makes the settings those that the environment variables ask for.
+#[pyfunction(name = "_apply_environment")]
+pub fn apply_environment() -> PyResult<()> {
+    samebits_cli::apply_environment().map_err(|error| PyValueError::new_err(error.to_string()))
+}
