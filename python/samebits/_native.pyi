@@ -26,6 +26,7 @@ __all__ = [
     "View",
     "_Collective",
     "__version__",
+    "_apply_environment",
     "_run_command",
     "argmax",
     "argmin",
@@ -146,6 +147,7 @@ class Diff:
 
 def diff(a: object, b: object, *, ulps: SupportsIndex | None = None) -> Diff: ...
 def digest(x: object) -> str: ...
+def _apply_environment() -> None: ...
 def _run_command(argv: Sequence[str]) -> int: ...
 
 @final
