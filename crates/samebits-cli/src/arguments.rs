@@ -12,7 +12,7 @@ use crate::filter::Filter;
 const FILES: &str = "\
 Files:
   .npy, .npz and .safetensors files; a sharded checkpoint's index file; or a folder, which stands
-  for its index or else for all such files in it, without subfolders. Nothing is ever unpickled.";
+  for its index or else for all such files in it, and for its subfolders. Nothing is ever unpickled.";
 
 /// Explains why tensors differ, and checks that this machine computes the bits that it should
 #[derive(Parser)]
