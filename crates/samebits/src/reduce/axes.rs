@@ -7,7 +7,7 @@ use samebits_kernels::launch::axes::Sink;
 use super::{
     Determinism, Gives, Method, Precision, ReduceOptions, Reduction, WholePlan, check_indices,
 };
-use crate::device::Plan;
+use crate::device::{self, Backend, Named, Plan};
 use crate::elementwise::MapPlan;
 use crate::layout::PerAxis;
 use crate::walk::{Axis, Walk};
@@ -186,6 +186,26 @@ impl<'a> Request<'a> {
         })
     }
 
+    /// # Safety
+    ///
+    /// This must be made from `inputs`, and `out` must be that of a `ViewMut`.
+    #[inline]
+    pub unsafe fn run(
+        &self,
+        backend: &(impl Backend + ?Sized),
+        inputs: &[Named],
+        out: &View,
+    ) -> Result<()> {
+        self.check_shape(out.layout().shape())?;
+        // SAFETY: the plans are made from these views, as the caller promises.
+        unsafe {
+            match self.whole(out) {
+                Some(plan) => device::run(backend, &Plan::Whole(plan?), inputs, &[("out", out)]),
+                None => device::run_rounding(backend, inputs, out, |out| self.plan(out)),
+            }
+        }
+    }
+
     /// Checks that `shape` is that of the results.
     #[inline]
     pub fn check_shape(&self, shape: &[usize]) -> Result<()> {
@@ -211,7 +231,7 @@ impl<'a> Request<'a> {
 
     /// The plan for one result of the whole array, where that has a way of its own.
     #[inline]
-    pub fn whole(&self, out: &View) -> Option<Result<WholePlan>> {
+    fn whole(&self, out: &View) -> Option<Result<WholePlan>> {
         let ReduceOptions { initial, correction, .. } = self.options;
         let has_nan = self.x.dtype().format().is_some_and(|format| format.nan().is_some());
         let reduction = if has_nan { self.reduction } else { self.reduction.keeping_nan() };

@@ -1,82 +1,21 @@
 //! The operations, on any device.
 
+mod backend;
+
+pub use backend::{Arrays, Backend, Plan};
+pub(crate) use backend::{Named, check_places, run, run_rounding};
 use samebits_core::Search;
 use smallvec::SmallVec;
 
-use crate::accumulator::RecordsPlan;
-use crate::cuda::Queue;
 use crate::elementwise::MapPlan;
-use crate::exchange::ExchangePlan;
-use crate::gpu::Scratch;
 use crate::quantize::BlocksPlan;
-use crate::reduce::{self, AxesPlan, Request, WholePlan};
-use crate::rows::{self, Function, NormOptions, RowsPlan};
-use crate::scan::{self, ScanOptions, ScanPlan};
-use crate::segments::{self, SegmentsPlan};
-use crate::sort::{self, GatherPlan, SortPlan};
-use crate::staging::{self, Staged};
+use crate::reduce::{self, Request, WholePlan};
+use crate::rows::{self, Function, NormOptions};
+use crate::scan::{self, ScanOptions};
 use crate::{
-    DType, Elementwise, Error, Operand, Place, Quantized, ReduceOptions, Reduction, Result,
-    Scaling, SortOptions, View, ViewMut,
+    DType, Elementwise, Error, Operand, Quantized, ReduceOptions, Reduction, Result, Scaling,
+    SortOptions, View, ViewMut, segments, sort,
 };
-
-/// Checked work, ready for a backend.
-pub enum Plan {
-    Whole(WholePlan),
-    Axes(AxesPlan),
-    Records(RecordsPlan),
-    Scan(ScanPlan),
-    Segments(SegmentsPlan),
-    Sort(SortPlan),
-    Gather(GatherPlan),
-    Map(MapPlan),
-    Blocks(BlocksPlan),
-    Rows(RowsPlan),
-    Exchange(ExchangePlan),
-}
-
-/// An array and the name of its argument.
-type Named<'a> = (&'static str, &'a View<'a>);
-
-/// The arrays of a call.
-pub struct Arrays<'a> {
-    pub inputs: &'a [Named<'a>],
-    pub outputs: &'a [Named<'a>],
-}
-
-/// What runs plans. Other crates cannot name this, which seals [`Device`].
-pub trait Backend {
-    /// The memory that it works on.
-    fn place(&self) -> Place;
-
-    /// # Safety
-    ///
-    /// `plan` must touch only the elements of `arrays`, which must be in [`Backend::place`].
-    unsafe fn run(&self, plan: &Plan, arrays: &Arrays) -> Result<()>;
-
-    /// Its stream, if it is a GPU.
-    fn queue(&self) -> Option<&Queue<'_>> {
-        None
-    }
-
-    /// Memory in [`Backend::place`], for the plans that run before it is dropped.
-    fn staging(&self, bytes: usize) -> Result<Scratch> {
-        let mut room = crate::cpu::with_room::<u64>(bytes.div_ceil(8))?;
-        Ok(Scratch::new(room.as_mut_ptr().expose_provenance() as u64, room))
-    }
-
-    /// Fills `bytes` from `address`, once the plans that came before have run.
-    ///
-    /// # Safety
-    ///
-    /// That many bytes at `address` must be readable in [`Backend::place`].
-    unsafe fn download(&self, address: usize, bytes: &mut [u8]) -> Result<()> {
-        let source = std::ptr::with_exposed_provenance(address);
-        // SAFETY: as the caller promises, and `bytes` is borrowed exclusively.
-        unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(source, bytes.len()) };
-        Ok(())
-    }
-}
 
 /// Something that computes: a [`Cpu`](crate::Cpu) or a [`Gpu`](crate::cuda::Gpu). All give the same bits.
 ///
@@ -87,7 +26,8 @@ pub trait Device: Backend {
     fn reduce(&self, reduction: Reduction, x: &View, out: &mut ViewMut) -> Result<()> {
         reduce::check_single(out.view())?;
         let (options, out) = (ReduceOptions::default(), out.reborrow().reshape(&[])?);
-        reduce(self, &Request::new(reduction, x, &options)?, &[("x", x)], out.view())
+        // SAFETY: the request is made from these inputs, and the output is a `ViewMut`.
+        unsafe { Request::new(reduction, x, &options)?.run(self, &[("x", x)], out.view()) }
     }
 
     /// Reduces the axes of `x` that `options` names. `out` has their
@@ -99,13 +39,15 @@ pub trait Device: Backend {
         options: &ReduceOptions,
         out: &mut ViewMut,
     ) -> Result<()> {
-        reduce(self, &Request::new(reduction, x, options)?, &[("x", x)], out.view())
+        // SAFETY: the request is made from these inputs, and the output is a `ViewMut`.
+        unsafe { Request::new(reduction, x, options)?.run(self, &[("x", x)], out.view()) }
     }
 
     /// The exact sums of `a` × `b` over the axes that `options` names, rounded once or wrapped. The
     /// two are broadcast to one shape first.
     fn vecdot(&self, a: &View, b: &View, options: &ReduceOptions, out: &mut ViewMut) -> Result<()> {
-        reduce(self, &Request::vecdot(a, b, options)?, &[("a", a), ("b", b)], out.view())
+        // SAFETY: the request is made from these inputs, and the output is a `ViewMut`.
+        unsafe { Request::vecdot(a, b, options)?.run(self, &[("a", a), ("b", b)], out.view()) }
     }
 
     /// Writes the exact sum of every prefix of `x` along an axis, each rounded once or wrapped as
@@ -329,76 +271,3 @@ pub trait Device: Backend {
 }
 
 impl<T: Backend> Device for T {}
-
-/// `request` must be made from `inputs`.
-#[inline]
-fn reduce(
-    backend: &(impl Backend + ?Sized),
-    request: &Request,
-    inputs: &[Named],
-    out: &View,
-) -> Result<()> {
-    request.check_shape(out.layout().shape())?;
-    // SAFETY: the plans are made from these views, and `out` is that of a `ViewMut`.
-    unsafe {
-        match request.whole(out) {
-            Some(plan) => run(backend, &Plan::Whole(plan?), inputs, &[("out", out)]),
-            None => run_rounding(backend, inputs, out, |out| request.plan(out)),
-        }
-    }
-}
-
-/// Runs what `plan` makes for `out`, or for a temporary array if `out` overlaps an input or may be
-/// refused a NaN.
-///
-/// # Safety
-///
-/// As for [`run`]. The plan must write all of the view that it is given, and may read it back.
-#[inline]
-pub(crate) unsafe fn run_rounding(
-    backend: &(impl Backend + ?Sized),
-    inputs: &[Named],
-    out: &View,
-    plan: impl Fn(&View) -> Result<Plan>,
-) -> Result<()> {
-    let (dtype, direct) = (out.dtype(), plan(out)?);
-    let rounds =
-        !matches!(&direct, Plan::Axes(plan) if matches!(plan.task, reduce::Task::Best { .. }));
-    let lacks_nan = rounds && staging::lacks_nan(dtype);
-    // SAFETY: as the caller promises.
-    unsafe {
-        if !lacks_nan && !inputs.iter().any(|(_, input)| input.may_overlap(out)) {
-            return run(backend, &direct, inputs, &[("out", out)]);
-        }
-        let staged = Staged::stand_in(backend, out, lacks_nan)?;
-        run(backend, &plan(staged.view())?, inputs, &[("out", staged.view())])?;
-        staged.finish(backend)
-    }
-}
-
-/// # Safety
-///
-/// `plan` must touch only the elements of `inputs` and `outputs`.
-#[inline]
-pub(crate) unsafe fn run(
-    backend: &(impl Backend + ?Sized),
-    plan: &Plan,
-    inputs: &[Named],
-    outputs: &[Named],
-) -> Result<()> {
-    check_places(backend, inputs.iter().chain(outputs).copied())?;
-    // SAFETY: as the caller promises, and the places were just checked.
-    unsafe { backend.run(plan, &Arrays { inputs, outputs }) }
-}
-
-#[inline]
-pub(crate) fn check_places<'a>(
-    backend: &(impl Backend + ?Sized),
-    mut arrays: impl Iterator<Item = Named<'a>>,
-) -> Result<()> {
-    let expected = backend.place();
-    let misplaced = arrays.find(|(_, view)| view.place() != expected);
-    misplaced.map_or(Ok(()), |(argument, view)| {
-        Err(Error::WrongPlace { argument, expected, actual: view.place() })
-    })
-}
