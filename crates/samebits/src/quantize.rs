@@ -130,12 +130,7 @@ impl BlocksPlan {
     fn new(direction: Direction, values: &View, quantized: &Quantized<&View>) -> Result<Self> {
         let &Quantized { format, ref shape, data, scales, tensor_scale } = quantized;
         quantized.check()?;
-        if values.layout().shape() != shape {
-            return Err(Error::OutputShape {
-                expected: shape.clone(),
-                actual: values.layout().shape().to_vec(),
-            });
-        }
+        values.check_shape(shape)?;
 
         let (last, views) = (shape.len() - 1, [values, data, scales]);
         let strides = |axis: usize| views.map(|view| view.layout().strides()[axis]);

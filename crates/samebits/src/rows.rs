@@ -7,6 +7,7 @@ use crate::cpu::Host;
 use crate::device::{self, Backend, Plan};
 use crate::layout::{PerAxis, axis_index, tuple};
 use crate::staging::Staged;
+use crate::view::common_type;
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Format, Result, View};
 
@@ -198,12 +199,7 @@ pub(crate) unsafe fn norm(
         }
         device::check_places(backend, [(argument, view)].into_iter())?;
     }
-    if let Some((argument, view)) = like_x.clone().find(|(_, view)| view.dtype() != x.dtype()) {
-        return Err(Error::MixedTypes {
-            arguments: ["x", argument],
-            dtypes: [x.dtype(), view.dtype()],
-        });
-    }
+    common_type([("x", x)].into_iter().chain(like_x))?;
     if storage(x).is_none() && (residual.is_some() || function == Function::RoundedRmsNorm) {
         let needed = "a float type of 16 bits or more, for a residual or round_before_weight";
         return Err(Error::ArgumentType { argument: "x", dtype: x.dtype(), needed });

@@ -7,6 +7,7 @@ use crate::device::{self, Backend, Plan};
 use crate::layout::{PerAxis, axis_index, tuple};
 use crate::reduce::Task;
 use crate::staging::Staged;
+use crate::view::common_type;
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Reduction, Result, View};
 
@@ -163,22 +164,13 @@ fn check_scatter(
     [x, index, source, out]: [&View; 4],
     axis: isize,
 ) -> Result<(usize, Task)> {
-    let (dtype, axis) = (x.dtype(), axis_index(axis, x.layout().shape().len())?);
-    if source.dtype() != dtype {
-        return Err(Error::MixedTypes {
-            arguments: ["x", "source"],
-            dtypes: [dtype, source.dtype()],
-        });
-    }
-    if out.dtype() != dtype {
-        return Err(Error::OutputType { operation, input: dtype, output: out.dtype() });
-    }
+    let axis = axis_index(axis, x.layout().shape().len())?;
+    let dtype = common_type([("x", x), ("source", source)])?;
+    out.check_type(operation, dtype)?;
     out.check_shape(x.layout().shape())?;
     let arrays = [("x", x), ("index", index), ("source", source), ("out", out)];
     device::check_places(backend, arrays.into_iter())?;
-    // A sum of booleans is true if any is.
-    let reduction = if dtype == DType::Bool { Reduction::Max } else { Reduction::Sum };
-    Ok((axis, Task::of_groups(operation, reduction, dtype, dtype)?.0))
+    Ok((axis, Task::of_groups(operation, Reduction::Sum.within(dtype), dtype, dtype)?.0))
 }
 
 /// Runs a scatter of the lines along `axis`.

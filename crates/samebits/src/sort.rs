@@ -80,14 +80,6 @@ pub struct GatherPlan {
     pub(crate) stride: isize,
 }
 
-fn check_type(operation: &'static str, input: &View, out: &View, is_allowed: bool) -> Result<()> {
-    if is_allowed {
-        Ok(())
-    } else {
-        Err(Error::OutputType { operation, input: input.dtype(), output: out.dtype() })
-    }
-}
-
 /// Writes the first `k` of each sorted row of `x`, or all, to `values`, and their places to `indices`.
 ///
 /// # Safety
@@ -104,7 +96,7 @@ pub(crate) unsafe fn sort(
     let (shape, axis) = (x.layout().shape(), options.axis(x.layout().shape())?);
     let (len, kept) = (shape[axis], k.unwrap_or(shape[axis]));
     let out_shape = options.top_shape(shape, kept)?;
-    values.map_or(Ok(()), |out| check_type(operation, x, out, out.dtype() == x.dtype()))?;
+    values.map_or(Ok(()), |out| out.check_type(operation, x.dtype()))?;
     indices.map_or(Ok(()), |out| check_indices(operation, x.dtype(), out.dtype(), len))?;
     let outputs = [("out", values), ("indices", indices)]
         .into_iter()
@@ -171,7 +163,7 @@ pub(crate) unsafe fn sort_by_key(
             values: values.layout().shape().to_vec(),
         });
     }
-    check_type("sort_by_key", values, out_values, out_values.dtype() == values.dtype())?;
+    out_values.check_type("sort_by_key", values.dtype())?;
     out_values.check_shape(shape)?;
     device::check_places(backend, [("values", values), ("out", out_values)].into_iter())?;
 

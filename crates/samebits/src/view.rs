@@ -185,12 +185,32 @@ impl<'a> View<'a> {
         Ok(())
     }
 
+    /// Checks that this output of `operation` has the type of its `input`.
+    pub(crate) fn check_type(&self, operation: &'static str, input: DType) -> Result<()> {
+        if self.dtype != input {
+            return Err(Error::OutputType { operation, input, output: self.dtype });
+        }
+        Ok(())
+    }
+
     fn contiguous_bytes(&self) -> Result<usize> {
         if !self.layout.is_contiguous(self.dtype.size()) {
             return Err(self.layout.error("is not contiguous"));
         }
         Ok(self.layout.len() * self.dtype.size())
     }
+}
+
+/// The one type that all the named `arrays` must have.
+#[inline]
+pub(crate) fn common_type<'a>(
+    arrays: impl IntoIterator<Item = (&'static str, &'a View<'a>)>,
+) -> Result<DType> {
+    let mut types = arrays.into_iter().map(|(name, array)| (name, array.dtype));
+    let Some(first) = types.next() else { return Err(Error::NoArray) };
+    types.find(|other| other.1 != first.1).map_or(Ok(first.1), |other| {
+        Err(Error::MixedTypes { arguments: [first.0, other.0], dtypes: [first.1, other.1] })
+    })
 }
 
 impl<'a, T: Element> From<&'a [T]> for View<'a> {

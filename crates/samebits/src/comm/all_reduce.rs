@@ -73,13 +73,7 @@ impl Communicator {
         self.failure().map_or(Ok(()), |failure| Err(Error::EarlierCollective(failure)))?;
         let (dtype, len) = (x.dtype(), x.layout().len());
         let collective = Collective::new(operation, dtype, len)?;
-        if out.dtype() != dtype {
-            return Err(Error::OutputType {
-                operation: "all_reduce",
-                input: dtype,
-                output: out.dtype(),
-            });
-        }
+        out.check_type("all_reduce", dtype)?;
         out.check_shape(x.layout().shape())?;
         device::check_places(device, [("x", x), ("out", out)].into_iter())?;
         let serves = |queue| self.gpu.as_ref().is_some_and(|gpu| gpu.peers.serves(queue));

@@ -7,6 +7,7 @@ use samebits_core::{Cast, Overflow, Pick, Search, Value};
 
 use super::{Elementwise, Operand, Scalar};
 use crate::reduce::WholePlan;
+use crate::view::common_type;
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Result, View};
 
@@ -42,7 +43,9 @@ impl MapPlan {
             Operand::Out => Some(out),
             Operand::Scalar(_) => None,
         });
-        let (input, output) = (common_type(operands.map(|(name, _)| name), arrays)?, out.dtype());
+        let named =
+            operands.iter().zip(arrays).filter_map(|(&(name, _), array)| Some((name, array?)));
+        let (input, output) = (common_type(named)?, out.dtype());
         if elementwise
             .output(input)
             .map_or(output.format().is_none(), |expected| expected != output)
@@ -164,15 +167,6 @@ impl MapPlan {
             Self::copy(self.output, copy, None),
         ]
     }
-}
-
-fn common_type(names: [&'static str; 3], arrays: [Option<&View>; 3]) -> Result<DType> {
-    let mut types =
-        names.into_iter().zip(arrays).filter_map(|(name, array)| Some((name, array?.dtype())));
-    let first = types.next().ok_or(Error::NoArray)?;
-    types.find(|other| other.1 != first.1).map_or(Ok(first.1), |other| {
-        Err(Error::MixedTypes { arguments: [first.0, other.0], dtypes: [first.1, other.1] })
-    })
 }
 
 /// The code for operand number `index`, which is `scalar` or left out. Fails with a scalar that

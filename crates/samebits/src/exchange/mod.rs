@@ -85,12 +85,8 @@ impl Collective {
         device.reduce_with(self.reduction(), stacked, &ReduceOptions::along(&[0]), out)
     }
 
-    /// The sum of booleans is their "or".
     pub(crate) fn reduction(self) -> Reduction {
-        match (self.operation, self.dtype) {
-            (Reduction::Sum, DType::Bool) => Reduction::Max,
-            _ => self.operation,
-        }
+        self.operation.within(self.dtype)
     }
 
     pub(crate) fn dtype(self) -> DType {

@@ -1,77 +1,16 @@
 //! Checking and planning a reduction over any axes.
 
 use samebits_core::statistic::{Formula, Record, Terms, Totals};
-use samebits_core::{Encoding, Overflow, Ranking, Rule, Value, Wrapping};
+use samebits_core::{Encoding, Ranking, Rule, Value, Wrapping};
 use samebits_kernels::launch::axes::Sink;
 
-use super::{
-    Determinism, Gives, Method, Precision, ReduceOptions, Reduction, WholePlan, check_indices,
-};
+use super::{Gives, Method, Precision, ReduceOptions, Reduction, Task, WholePlan, check_indices};
 use crate::device::{self, Backend, Named, Plan};
 use crate::elementwise::MapPlan;
 use crate::layout::PerAxis;
+use crate::view::common_type;
 use crate::walk::{Axis, Walk};
 use crate::{DType, Error, Result, Scalar, View, broadcast_shapes};
-
-/// What is computed of each slice.
-#[derive(Clone, Copy)]
-pub(crate) enum Task {
-    /// The element of the highest rank, if that is above `initial`.
-    Best {
-        ranking: Ranking,
-        initial: u64,
-    },
-    /// Its lowest index.
-    BestIndex {
-        ranking: Ranking,
-    },
-    Wrapping {
-        wrapping: Wrapping,
-        terms: Terms,
-    },
-    Statistic {
-        formula: Formula,
-        precision: Precision,
-        sink: Sink,
-    },
-}
-
-impl Task {
-    /// A sum, minimum or maximum of groups of any lengths, and its result for an empty group.
-    pub fn of_groups(
-        operation: &'static str,
-        reduction: Reduction,
-        input: DType,
-        output: DType,
-    ) -> Result<(Self, u64)> {
-        let (encoding, refused) =
-            (input.encoding(), Error::OutputType { operation, input, output });
-        reduction.check_output(input, output).map_err(|_| refused)?;
-        Ok(match Method::choose(reduction, input, output, true, Determinism::GpuToGpu) {
-            Method::Ranks => {
-                let greatest = reduction == Reduction::Max;
-                let ranking = Ranking::new(encoding, Rule { greatest, nan_wins: true });
-                (Self::Best { ranking, initial: 0 }, encoding.range()[usize::from(!greatest)])
-            }
-            Method::Wrapping => (
-                Self::Wrapping { wrapping: Wrapping::new(encoding, 1, 0), terms: Terms::Values },
-                0,
-            ),
-            method => {
-                let precision = if let Method::Certified(precision) = method {
-                    precision
-                } else {
-                    Precision::Fine
-                };
-                let formula = Formula::new(Terms::Values, encoding, output.encoding(), 1);
-                let zero = output
-                    .format()
-                    .map_or(0, |format| format.encode(Value::zero(false), Overflow::NonFinite));
-                (Self::Statistic { formula, precision, sink: Sink::Sure }, zero)
-            }
-        })
-    }
-}
 
 /// One or more results, each from a *slice* of one or more elements.
 pub struct AxesPlan {
@@ -154,12 +93,7 @@ impl<'a> Request<'a> {
         b: &'a View<'a>,
         options: &'a ReduceOptions<'a>,
     ) -> Result<Self> {
-        if a.dtype() != b.dtype() {
-            return Err(Error::MixedTypes {
-                arguments: ["a", "b"],
-                dtypes: [a.dtype(), b.dtype()],
-            });
-        }
+        common_type([("a", a), ("b", b)])?;
         let shape = broadcast_shapes([a, b].into_iter().map(|view| view.layout().shape()))?;
         let shape = shape.as_ref();
         crate::Layout::contiguous(shape, 0)?;
@@ -252,8 +186,7 @@ impl<'a> Request<'a> {
         if self.reduction.gives() == Gives::Index {
             return check_indices(self.name, input, output, self.slice_len());
         }
-        let refused = Error::OutputType { operation: self.name, input, output };
-        self.reduction.check_output(input, output).map_err(|_| refused)
+        self.reduction.check_output_of(self.name, input, output)
     }
 
     /// The plan that writes `out`, which has the checked shape and is apart from the inputs. A NaN

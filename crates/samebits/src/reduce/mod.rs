@@ -2,13 +2,15 @@
 
 mod axes;
 mod method;
+mod task;
 mod whole;
 
 pub use axes::AxesPlan;
-pub(crate) use axes::{Request, Task};
+pub(crate) use axes::Request;
 pub use method::Determinism;
 pub(crate) use method::{Method, Precision};
 use samebits_core::Encoding;
+pub(crate) use task::Task;
 pub use whole::WholePlan;
 pub(crate) use whole::{Fold, check_single};
 
@@ -107,6 +109,12 @@ impl Reduction {
     /// `int64` or, where it fits, `int32`.
     #[inline]
     pub fn check_output(self, input: DType, output: DType) -> Result<()> {
+        self.check_output_of(self.name(), input, output)
+    }
+
+    /// Likewise for an `operation` whose results are of this kind.
+    #[inline]
+    fn check_output_of(self, operation: &'static str, input: DType, output: DType) -> Result<()> {
         let allowed = match (self.gives(), output.encoding()) {
             (Gives::Element, _) => output == input,
             (Gives::Index, _) => matches!(output, DType::I64 | DType::I32),
@@ -114,11 +122,7 @@ impl Reduction {
             (Gives::Total, Encoding::Signed(_) | Encoding::Unsigned(_)) => input.format().is_none(),
             _ => false,
         };
-        if allowed {
-            Ok(())
-        } else {
-            Err(Error::OutputType { operation: self.name(), input, output })
-        }
+        if allowed { Ok(()) } else { Err(Error::OutputType { operation, input, output }) }
     }
 
     const fn gives(self) -> Gives {
@@ -128,6 +132,11 @@ impl Reduction {
             Self::Sum | Self::NanSum | Self::SumOfSquares => Gives::Total,
             Self::Mean | Self::NanMean | Self::Norm | Self::Var | Self::Std => Gives::Real,
         }
+    }
+
+    /// What this is where the result keeps the input's type: a sum of booleans is their "or".
+    pub(crate) fn within(self, dtype: DType) -> Self {
+        if (self, dtype) == (Self::Sum, DType::Bool) { Self::Max } else { self }
     }
 
     /// The same reduction with NaN as any other element.
