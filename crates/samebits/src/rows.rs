@@ -8,7 +8,7 @@ use crate::device::{self, Backend, Plan};
 use crate::layout::{PerAxis, axis_index, tuple};
 use crate::staging::Staged;
 use crate::view::common_type;
-use crate::walk::{Axis, Walk};
+use crate::walk::Walk;
 use crate::{DType, Error, Format, Result, View};
 
 /// The settings of [`rms_norm`](crate::Device::rms_norm) and [`layer_norm`](crate::Device::layer_norm).
@@ -256,10 +256,7 @@ impl Call<'_> {
     }
 
     fn rows(&self, input: &View, output: &View) -> Walk<2> {
-        let axes = input.layout().axes().zip(output.layout().strides()).enumerate();
-        let others = axes.filter(|&(axis, _)| axis != self.axis);
-        let others = others.map(|(_, ((size, from), &to))| Axis { size, strides: [from, to] });
-        Walk::new([input.address(), output.address()], [0; 2], others)
+        Walk::of_lines([input, output], [0; 2], self.axis)
     }
 
     /// # Safety

@@ -95,14 +95,9 @@ pub(crate) unsafe fn cumsum(
             (x, out) = (x.narrowed(axis, 0..shape[axis] - 1), out.narrowed(axis, 1..shape[axis]));
         }
         if !x.layout().is_empty() {
-            let both = |axis: usize| Axis {
-                size: x.layout().shape()[axis],
-                strides: [&x, &out].map(|view| view.layout().strides()[axis]),
-            };
-            let others = (0..shape.len()).filter(|&other| other != axis).map(both);
-            let lines =
-                Walk::new([x.address(), out.address()], [input.size(), output.size()], others);
-            let plan = Plan::Scan(ScanPlan { task, input, output, along: both(axis), lines });
+            let lines = Walk::of_lines([&x, &out], [input.size(), output.size()], axis);
+            let along = Axis::of([&x, &out], axis);
+            let plan = Plan::Scan(ScanPlan { task, input, output, along, lines });
             device::run(backend, &plan, &[("x", &x)], &[("out", &out)])?;
         }
         if options.exclusive {

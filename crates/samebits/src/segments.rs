@@ -82,20 +82,12 @@ fn shape_error(problem: String) -> Result<()> {
 
 /// The lines along `axis` of the terms, the initial values and the output.
 fn lines(arrays: [&View; 3], axis: usize) -> Walk<3> {
-    let shape = arrays[2].layout().shape();
-    let others = (0..shape.len()).filter(|&other| other != axis).map(|other| Axis {
-        size: shape[other],
-        strides: arrays.map(|array| array.layout().strides()[other]),
-    });
-    let mut others: PerAxis<_> = others.collect();
+    let sizes = arrays.map(|array| array.dtype().size());
     if arrays[2].layout().is_empty() {
-        others = PerAxis::from_slice(&[Axis { size: 0, strides: [0; 3] }]);
+        let no_lines = Axis { size: 0, strides: [0; 3] };
+        return Walk::new(arrays.map(View::address), sizes, [no_lines].into_iter());
     }
-    Walk::new(
-        arrays.map(View::address),
-        arrays.map(|array| array.dtype().size()),
-        others.into_iter(),
-    )
+    Walk::of_lines(arrays, sizes, axis)
 }
 
 /// The shape of a reduction of the segments that `offsets` of that shape cut an array of `shape` into.
@@ -140,15 +132,14 @@ pub(crate) unsafe fn reduce(
         }?;
         target.prefill(backend)?;
         let (x, offsets, out) = (x.view(), offsets.view(), target.view());
-        let first = |view: &View| (view.layout().shape()[0], view.layout().strides()[0]);
         let plan = SegmentsPlan {
             task,
             input,
             output,
             empty,
-            places: Places::new(true, offsets, first(x).0, 1, |_| 0)?,
-            terms: Axis { size: first(x).0, strides: [first(x).1] },
-            groups: Axis { size: first(out).0, strides: [first(out).1; 2] },
+            places: Places::new(true, offsets, x.layout().shape()[0], 1, |_| 0)?,
+            terms: Axis::of([x], 0),
+            groups: Axis::of([out; 2], 0),
             lines: lines([x, out, out], 0),
         };
         let inputs = [("x", x), ("offsets", offsets)];
@@ -184,15 +175,14 @@ unsafe fn run_scatter(
     places: Places,
     [x, index, source, out]: [&View; 4],
 ) -> Result<()> {
-    let along = |view: &View| view.layout().strides()[axis];
     let plan = SegmentsPlan {
         task,
         input: x.dtype(),
         output: x.dtype(),
         empty: 0,
         places,
-        terms: Axis { size: index.layout().len(), strides: [along(source)] },
-        groups: Axis { size: x.layout().shape()[axis], strides: [along(x), along(out)] },
+        terms: Axis { size: index.layout().len(), ..Axis::of([source], axis) },
+        groups: Axis::of([x, out], axis),
         lines: lines([source, x, out], axis),
     };
     let inputs = [("x", x), ("index", index), ("source", source)];

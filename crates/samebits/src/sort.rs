@@ -118,14 +118,7 @@ pub(crate) unsafe fn sort(
             values.as_ref().map(Staged::view),
             indices.as_ref().map(Staged::view),
         ];
-        let strides = |axis: usize| {
-            arrays.map(|array| array.map_or(0, |array| array.layout().strides()[axis]))
-        };
         let sizes = arrays.map(|array| array.map_or(0, |array| array.dtype().size()));
-        let others = (0..shape.len())
-            .filter(|&other| other != axis)
-            .map(|other| Axis { size: shape[other], strides: strides(other) });
-        let rows = Walk::new(arrays.map(|array| array.map_or(0, View::address)), sizes, others);
         let (key, dtype) = (SortKey::new(x.dtype().encoding(), options.descending), x.dtype());
         let digits = dtype.size();
         let plan = Plan::Sort(SortPlan {
@@ -135,8 +128,8 @@ pub(crate) unsafe fn sort(
             payload: None,
             len,
             kept,
-            rows,
-            strides: strides(axis),
+            rows: Walk::of_lines(arrays, sizes, axis),
+            strides: Axis::of(arrays, axis).strides,
             sizes,
         });
         let outputs: PerAxis<_> = arrays[1..].iter().flatten().map(|&out| ("out", out)).collect();
@@ -184,11 +177,8 @@ pub(crate) unsafe fn sort_by_key(
         }
         let arrays = [target.view(), source.view(), indices.view()];
         let axes = (0..shape.len()).map(|number| {
-            let [target, source, indices] = arrays.map(|array| array.layout().strides()[number]);
-            Axis {
-                size: shape[number],
-                strides: [target, if number == axis { 0 } else { source }, indices],
-            }
+            let Axis { size, strides: [target, source, indices] } = Axis::of(arrays, number);
+            Axis { size, strides: [target, if number == axis { 0 } else { source }, indices] }
         });
         let (elements, stride) = (
             Walk::new(arrays.map(View::address), [0; 3], axes),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::View;
 use crate::layout::PerAxis;
 
 /// One loop over `N` arrays at once.
@@ -10,6 +11,18 @@ pub(crate) struct Axis<const N: usize> {
     pub size: usize,
     /// Each array's step, in bytes.
     pub strides: [isize; N],
+}
+
+impl<const N: usize> Axis<N> {
+    /// Axis `number` of `arrays`, with the length that it has in the first. Any other may be absent.
+    #[inline]
+    pub fn of<'a>(arrays: [impl Into<Option<&'a View<'a>>>; N], number: usize) -> Self {
+        let layouts = arrays.map(|array| array.into().map(View::layout));
+        Self {
+            size: layouts[0].map_or(0, |layout| layout.shape()[number]),
+            strides: layouts.map(|layout| layout.map_or(0, |layout| layout.strides()[number])),
+        }
+    }
 }
 
 /// Visits each index of `N` arrays of one shape once, in the first array's memory order.
@@ -58,6 +71,20 @@ impl<const N: usize> Walk<N> {
         }
         let inner = if outer.is_empty() { adjacent(1) } else { outer.remove(0) };
         Self { start, inner, outer }
+    }
+
+    /// Where the lines along `axis` start in `arrays`, which are as for [`Axis::of`].
+    #[inline]
+    pub fn of_lines<'a>(
+        arrays: [impl Into<Option<&'a View<'a>>>; N],
+        sizes: [usize; N],
+        axis: usize,
+    ) -> Self {
+        let arrays = arrays.map(Into::into);
+        let dimensions = arrays[0].map_or(0, |array| array.layout().shape().len());
+        let others = (0..dimensions).filter(|&other| other != axis);
+        let start = arrays.map(|array| array.map_or(0, View::address));
+        Self::new(start, sizes, others.map(|other| Axis::of(arrays, other)))
     }
 
     /// The `axes` as they are given, fastest first, without those of size 1.
