@@ -283,7 +283,7 @@ impl Call<'_> {
                 self.residual.map(|[_, sum]| Staged::output(backend, sum, &given)).transpose()?;
             let mut output = match storage(self.out) {
                 Some(_) => Staged::output(backend, self.out, &given),
-                None => Staged::to_be_cast(backend, self.out, DType::F32),
+                None => Staged::stand_in(backend, self.out, DType::F32),
             }?;
 
             let is_laid_out_alike = |other: &Staged| other.view().layout() == input.view().layout();

@@ -132,7 +132,7 @@ impl<'a> Staged<'a> {
             return Ok(Self { target: Some(out), ..Self::direct(out) });
         }
         // SAFETY: as the caller promises.
-        unsafe { Self::stand_in(backend, out, false) }
+        unsafe { Self::stand_in(backend, out, out.dtype()) }
     }
 
     /// Like [`Staged::output`], for results that are rounded. If one is a NaN that `out` cannot hold,
@@ -149,34 +149,19 @@ impl<'a> Staged<'a> {
         // SAFETY: as the caller promises.
         unsafe {
             if lacks_nan(out.dtype()) {
-                Self::stand_in(backend, out, true)
+                Ok(Self { may_lack_nan: true, ..Self::stand_in(backend, out, out.dtype())? })
             } else {
                 Self::output(backend, out, inputs)
             }
         }
     }
 
-    /// A new array for `out`.
+    /// A new array of `dtype`, which [`Staged::finish`] copies or casts to `out`.
     ///
     /// # Safety
     ///
     /// As for [`Staged::output`].
     pub unsafe fn stand_in(
-        backend: &(impl Backend + ?Sized),
-        out: &'a View<'a>,
-        may_lack_nan: bool,
-    ) -> Result<Self> {
-        // SAFETY: as the caller promises.
-        let temporary = unsafe { Self::temporary(backend, out.dtype(), out.layout().shape()) }?;
-        Ok(Self { target: Some(out), may_lack_nan, ..temporary })
-    }
-
-    /// A new array of `dtype`, which [`Staged::finish`] casts to `out`.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Staged::output`].
-    pub unsafe fn to_be_cast(
         backend: &(impl Backend + ?Sized),
         out: &'a View<'a>,
         dtype: DType,
@@ -199,8 +184,9 @@ impl<'a> Staged<'a> {
         }
         // SAFETY: as the caller promises.
         unsafe {
+            // A stand-in is in row-major order, so this is the output itself.
             match self.target {
-                Some(out) => Self::stand_in(backend, out, self.may_lack_nan),
+                Some(out) => Self::stand_in(backend, out, out.dtype()),
                 None => Self::copy(backend, &self.view),
             }
         }

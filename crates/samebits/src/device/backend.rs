@@ -94,7 +94,11 @@ pub(crate) unsafe fn run_rounding(
         if !lacks_nan && !inputs.iter().any(|(_, input)| input.may_overlap(out)) {
             return run(backend, &direct, inputs, &[("out", out)]);
         }
-        let staged = Staged::stand_in(backend, out, lacks_nan)?;
+        let staged = if lacks_nan {
+            Staged::rounded(backend, out, &[])
+        } else {
+            Staged::stand_in(backend, out, dtype)
+        }?;
         run(backend, &plan(staged.view())?, inputs, &[("out", staged.view())])?;
         staged.finish(backend)
     }
