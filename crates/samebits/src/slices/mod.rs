@@ -41,6 +41,19 @@ fn written<U: Element>(len: usize, write: impl FnOnce(ViewMut) -> Result<()>) ->
     Ok(vector)
 }
 
+/// Two vectors, each as from [`written`].
+fn both_written<A: Element, B: Element>(
+    lens: [usize; 2],
+    write: impl FnOnce([ViewMut; 2]) -> Result<()>,
+) -> Result<(Vec<A>, Vec<B>)> {
+    let mut second = Vec::new();
+    let first = written(lens[0], |a| {
+        second = written(lens[1], |b| write([a, b]))?;
+        Ok(())
+    })?;
+    Ok((first, second))
+}
+
 fn map<U: Element>(operation: Elementwise, x: &[impl Element]) -> Result<Vec<U>> {
     operation.refuse_out()?;
     written(x.len(), |mut out| Cpu::current().elementwise(&operation, &x.into(), &mut out))
@@ -159,27 +172,12 @@ pub fn quantize(
     format: BlockFormat,
     scaling: Scaling,
 ) -> Result<Quantized<Vec<u8>, f32>> {
-    let (x, [data_len, scales_len]) =
-        (View::from(values).reshape(shape)?, quantized_lens(format, shape)?);
-    let (mut scales, mut tensor_scale) =
-        (Vec::new(), (format == BlockFormat::Nvfp4).then_some(0.0));
-    let data = written(data_len, |data| {
-        scales = written(scales_len, |scales| {
-            let tensor_scale =
-                tensor_scale.as_mut().map(|scale| std::slice::from_mut(scale).into());
-            Cpu::current().quantize(
-                scaling,
-                &x,
-                &mut Quantized::shaped(
-                    format,
-                    shape,
-                    [data, scales],
-                    tensor_scale,
-                    ViewMut::reshape,
-                )?,
-            )
-        })?;
-        Ok(())
+    let x = View::from(values).reshape(shape)?;
+    let mut tensor_scale = (format == BlockFormat::Nvfp4).then_some(0.0);
+    let (data, scales) = both_written(quantized_lens(format, shape)?, |parts| {
+        let scale = tensor_scale.as_mut().map(|scale| std::slice::from_mut(scale).into());
+        let mut out = Quantized::shaped(format, shape, parts, scale, ViewMut::reshape)?;
+        Cpu::current().quantize(scaling, &x, &mut out)
     })?;
     Ok(Quantized { format, shape: shape.to_vec(), data, scales, tensor_scale })
 }

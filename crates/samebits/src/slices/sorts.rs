@@ -1,6 +1,6 @@
 //! The sorts of slices. [`SortOptions`] describes their order.
 
-use super::written;
+use super::{both_written, written};
 use crate::{Cpu, Device, Element, Result, SortOptions};
 
 /// The values in order.
@@ -29,20 +29,10 @@ pub fn sort_by_key<K: Element, V: Element>(
     values: &[V],
     descending: bool,
 ) -> Result<(Vec<K>, Vec<V>)> {
-    let mut moved = Vec::new();
-    let sorted = written(keys.len(), |mut out_keys| {
-        moved = written(values.len(), |mut out| {
-            Cpu::current().sort_by_key(
-                &keys.into(),
-                &values.into(),
-                order(descending),
-                &mut out_keys,
-                &mut out,
-            )
-        })?;
-        Ok(())
-    })?;
-    Ok((sorted, moved))
+    both_written([keys.len(), values.len()], |[mut sorted, mut moved]| {
+        let (keys, values) = (keys.into(), values.into());
+        Cpu::current().sort_by_key(&keys, &values, order(descending), &mut sorted, &mut moved)
+    })
 }
 
 /// The `k` largest values, or smallest, in order, and their indices.
@@ -53,14 +43,9 @@ pub fn sort_by_key<K: Element, V: Element>(
 /// ```
 pub fn topk<T: Element>(values: &[T], k: usize, largest: bool) -> Result<(Vec<T>, Vec<i64>)> {
     order(largest).top_shape(&[values.len()], k)?;
-    let mut indices = Vec::new();
-    let top = written(k, |mut top| {
-        indices = written(k, |mut out| {
-            Cpu::current().topk(&values.into(), k, order(largest), &mut top, &mut out)
-        })?;
-        Ok(())
-    })?;
-    Ok((top, indices))
+    both_written([k; 2], |[mut top, mut indices]| {
+        Cpu::current().topk(&values.into(), k, order(largest), &mut top, &mut indices)
+    })
 }
 
 fn order(descending: bool) -> SortOptions {
