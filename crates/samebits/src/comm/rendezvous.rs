@@ -18,12 +18,11 @@ use rustix::net::{
 };
 use samebits_core::collective::{Geometry, MAX_RANKS};
 
-use crate::exchange::Ranks;
+use crate::exchange::{BETWEEN_INTERRUPT_CHECKS, Ranks};
 
 /// The most bytes in a name. A socket's has 107, with the user's number.
 pub const MAX_NAME_BYTES: usize = 80;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(2);
-const BETWEEN_INTERRUPT_CHECKS: Duration = Duration::from_millis(50);
 /// Room for the memory and a lifeline of each rank.
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(1 + MAX_RANKS));
 

@@ -9,14 +9,13 @@ use std::time::{Duration, Instant};
 use samebits_core::collective::{Member, SLOT_BYTES};
 
 use super::Cpu;
-use crate::exchange::ExchangePlan;
+use crate::exchange::{BETWEEN_INTERRUPT_CHECKS, ExchangePlan};
 use crate::{Layout, Place, Result, View, ViewMut};
 
 const SLOT_WORDS: usize = SLOT_BYTES as usize / 8;
 /// A wait yields its core for this long. Then it sleeps, each time for a part of what it has waited.
 const YIELDING: Duration = Duration::from_millis(2);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
-const BETWEEN_INTERRUPT_CHECKS: Duration = Duration::from_millis(50);
 
 /// A failure goes to the plan's status.
 ///

@@ -3,6 +3,7 @@
 mod failure;
 
 use std::fmt;
+use std::time::Duration;
 
 pub use failure::Failure;
 pub(crate) use failure::Ranks;
@@ -15,6 +16,8 @@ const OPERATIONS: [Reduction; 4] =
 /// A header holds the length, and above that the type and the operation.
 const LEN_BITS: u32 = 54;
 const DTYPE_BITS: u32 = 6;
+/// How often a CPU that waits for other ranks asks whether to give up.
+pub(crate) const BETWEEN_INTERRUPT_CHECKS: Duration = Duration::from_millis(50);
 
 /// An all-reduce, as far as its ranks must agree on it.
 ///
