@@ -118,6 +118,9 @@ impl Drop for Communicator {
 
 #[pymethods]
 impl Communicator {
+    #[classattr]
+    const _MAX_RANKS: usize = samebits::comm::MAX_RANKS;
+
     #[new]
     #[pyo3(signature = (name, rank, size, *, gpu=None, timeout=600.0))]
     fn new(
