@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, SupportsFloat, SupportsIndex, TypeAlias, final
+from typing import Any, ClassVar, Literal, Self, SupportsFloat, SupportsIndex, TypeAlias, final
 
 # An array of any supported framework; a result is of its input's kind.
 _Array: TypeAlias = Any
@@ -108,6 +108,7 @@ class PeerAccessError(CommunicatorError): ...
 
 @final
 class Communicator:
+    _MAX_RANKS: ClassVar[int]
     def __new__(
         cls, name: str, rank: int, size: int, *, gpu: int | None = None, timeout: float = 600.0
     ) -> Self: ...
