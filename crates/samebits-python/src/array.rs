@@ -53,13 +53,19 @@ impl<'py> Array<'py> {
         }
     }
 
+    /// Another input of the call that this one is the first of.
+    #[inline]
+    pub fn read_beside(&self, object: &Object<'py>, argument: &str) -> PyResult<Self> {
+        let array = Self::read(object, argument)?;
+        self.check_same_kind(&array, argument).map(|()| array)
+    }
+
     /// The caller's `out`, for a result of `shape` from this input.
     pub fn read_out(&self, out: &Bound<'py, PyAny>, shape: &[usize]) -> PyResult<Self> {
         let own = out
             .cast_exact::<TypedView>()
             .map_or_else(|_| out.clone(), |view| view.get().array.bind(out.py()).clone());
-        let array = Self::read(out, "out")?;
-        self.check_same_kind(&array, "out")?;
+        let array = self.read_beside(out, "out")?;
         array.framework.check_out(&own)?;
         if array.shape() != shape {
             let (expected, actual) = (shape.to_vec(), array.shape().to_vec());
@@ -109,7 +115,7 @@ impl<'py> Array<'py> {
         if array.memory.place == Place::Host {
             samebits::cpu::prefer_huge_pages(
                 std::ptr::without_provenance(array.memory.address),
-                array.memory.layout.len() * dtype.size(),
+                array.len() * dtype.size(),
             );
         }
         Ok(array)
@@ -153,6 +159,11 @@ impl<'py> Array<'py> {
 
     pub fn shape(&self) -> &[usize] {
         self.memory.layout.shape()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.memory.layout.len()
     }
 
     pub fn view(&self) -> View<'_> {

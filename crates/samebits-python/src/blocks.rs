@@ -11,11 +11,12 @@ use samebits::{
 };
 
 use crate::array::{Array, Object};
-use crate::call::{self, Output};
+use crate::call;
 use crate::dtypes;
-use crate::elementwise::number;
 use crate::errors::OrRaise;
 use crate::frameworks::torch;
+use crate::numbers::number;
+use crate::output::Output;
 
 /// The one of `choices` called `name`.
 fn named<T: Copy>(
@@ -156,7 +157,7 @@ pub fn quantize<'py>(
         tensor_scale: scale.as_ref().map(Array::view_mut).transpose()?,
     };
     let input = x.view();
-    call::run(&x, input.layout().len(), move |device| {
+    call::run(&x, x.len(), move |device| {
         device.quantize(Scaling { rounding, tensor_scale }, &input, &mut out)
     })?;
 
@@ -182,10 +183,7 @@ pub fn dequantize<'py>(
     let bytes =
         if q.format.is_packed() { torch::packed_fp4_as_bytes(q.data.bind(py))? } else { None };
     let data = Array::read(bytes.as_ref().unwrap_or(q.data.bind(py)), "q.data")?;
-    let read = |object: &Py<PyAny>, name| {
-        Array::read(object.bind(py), name)
-            .and_then(|array| data.check_same_kind(&array, name).map(|()| array))
-    };
+    let read = |object: &Py<PyAny>, name| data.read_beside(object.bind(py), name);
     let (scales, scale) = (
         read(&q.scales, "q.scales")?,
         q.tensor_scale.as_ref().map(|scale| read(scale, "q.tensor_scale")).transpose()?,
@@ -202,9 +200,6 @@ pub fn dequantize<'py>(
 
     let dtype = dtype.as_ref().map(dtypes::parse).transpose()?;
     let output = Output::new(&data, &q.shape, dtype, out, |asked| Ok(asked.unwrap_or(DType::F32)))?;
-    let mut result = output.array.view_mut()?;
-    call::run(&data, output.array.memory.layout.len(), move |device| {
-        device.dequantize(&input, &mut result)
-    })?;
-    output.finish(&data)
+    let elements = output.array.len();
+    output.write(&data, elements, |device, out| device.dequantize(&input, out))
 }

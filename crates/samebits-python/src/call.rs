@@ -1,9 +1,8 @@
 //! Running an operation where its arrays are.
 
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use samebits::cuda::{Allocator, Queue, Scratch};
-use samebits::{Cpu, DType, Device, Error, Place};
+use samebits::{Cpu, Device, Error, Place};
 
 use crate::array::Array;
 use crate::errors::OrRaise;
@@ -39,51 +38,6 @@ pub fn run(
         }
     }
     .or_raise()
-}
-
-/// The array that a call writes: the caller's `out`, or a new one.
-pub struct Output<'py> {
-    pub array: Array<'py>,
-    given: Option<Bound<'py, PyAny>>,
-}
-
-impl<'py> Output<'py> {
-    /// `choose` settles the result's type, given the one that `dtype` or `out` asks for.
-    pub fn new(
-        x: &Array<'py>,
-        shape: &[usize],
-        dtype: Option<DType>,
-        out: Option<Bound<'py, PyAny>>,
-        choose: impl FnOnce(Option<DType>) -> PyResult<DType>,
-    ) -> PyResult<Self> {
-        let Some(given) = &out else {
-            return Ok(x.empty(shape, choose(dtype)?)?.into());
-        };
-        let array = x.read_out(given, shape)?;
-        let dtype = choose(dtype.or(Some(array.dtype())))?;
-        if dtype != array.dtype() {
-            return Err(PyTypeError::new_err(format!(
-                "out has dtype {}, but the result has dtype {dtype}",
-                array.dtype()
-            )));
-        }
-        Ok(Self { array, given: out })
-    }
-
-    /// What the call returns, once its work on `x` is done or queued.
-    pub fn finish(self, x: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
-        match self.given {
-            Some(given) => self.array.framework.note_written(&self.array.object).map(|()| given),
-            None => self.array.into_result(x),
-        }
-    }
-}
-
-impl<'py> From<Array<'py>> for Output<'py> {
-    /// A new array.
-    fn from(array: Array<'py>) -> Self {
-        Self { array, given: None }
-    }
 }
 
 struct FrameworkAllocator<'a> {

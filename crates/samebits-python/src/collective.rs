@@ -18,9 +18,7 @@ impl Collective {
         let input = Array::read(x, "x")?;
         input.read_out(x, input.shape())?.view_mut()?;
         let operation = samebits::Collective::operation_named(op).or_raise()?;
-        samebits::Collective::new(operation, input.dtype(), input.memory.layout.len())
-            .map(Self)
-            .or_raise()
+        samebits::Collective::new(operation, input.dtype(), input.len()).map(Self).or_raise()
     }
 
     /// What the ranks must agree on.
@@ -41,7 +39,7 @@ impl Collective {
         let result =
             stacked.row_major(stacked.shape().get(1..).unwrap_or_default(), stacked.dtype())?;
         let (rows, mut out) = (stacked.view(), result.view_mut()?);
-        call::run(&stacked, rows.layout().len(), |device| self.0.reduce(device, &rows, &mut out))?;
+        call::run(&stacked, stacked.len(), |device| self.0.reduce(device, &rows, &mut out))?;
         result.into_result(&stacked)
     }
 

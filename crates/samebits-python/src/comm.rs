@@ -13,8 +13,9 @@ use samebits::comm::Options;
 
 use crate::accumulator::Accumulator;
 use crate::array::{Array, Object};
-use crate::call::{self, Output};
+use crate::call;
 use crate::errors::OrRaise;
+use crate::output::Output;
 
 /// One rank of a group of 1 to 16 processes, threads or streams on one machine.
 ///

@@ -6,9 +6,9 @@ use pyo3::types::{PyBool, PyFloat, PyInt};
 use samebits::{DType, Elementwise, Operand, Overflow, Scalar};
 
 use crate::array::{Array, Object, common_shape};
-use crate::call::{self, Output};
 use crate::dtypes;
-use crate::frameworks::numpy;
+use crate::numbers::number;
+use crate::output::Output;
 
 enum Argument<'py> {
     Array(Array<'py>),
@@ -35,20 +35,6 @@ impl<'py> Argument<'py> {
     }
 }
 
-/// The exact value of `object`, if it is a Python or NumPy number.
-pub fn number(object: &Object<'_>) -> PyResult<Option<Scalar>> {
-    if let Ok(float) = object.cast::<PyFloat>() {
-        Ok(Some(float.value().into()))
-    } else if let Ok(integer) = object.cast::<PyInt>() {
-        integer
-            .extract::<i64>()
-            .map_or_else(|_| wide_integer(integer), |integer| Ok(integer.into()))
-            .map(Some)
-    } else {
-        numpy::scalar(object)
-    }
-}
-
 /// Of arguments that are all numbers, those for NumPy to make arrays of: all that have a type, which
 /// must then agree; or else a float; or else the largest integer.
 fn to_become_arrays<const N: usize>(numbers: [&Object<'_>; N]) -> PyResult<Vec<usize>> {
@@ -69,12 +55,6 @@ fn to_become_arrays<const N: usize>(numbers: [&Object<'_>; N]) -> PyResult<Vec<u
         }
     }
     Ok(vec![chosen])
-}
-
-fn wide_integer(integer: &Bound<'_, PyInt>) -> PyResult<Scalar> {
-    let len = integer.call_method0("bit_length")?.extract::<usize>()?.div_ceil(8);
-    let magnitude: Vec<u8> = integer.abs()?.call_method1("to_bytes", (len, "little"))?.extract()?;
-    Ok(Scalar::from_integer(integer.lt(0)?, &magnitude))
 }
 
 /// Applies what `make` builds from the other `arguments` to the first. Only a cast has a `dtype`.
@@ -108,11 +88,8 @@ fn apply<'py, const N: usize>(
     let (x, operation) = make(std::array::from_fn(|index| read[index].operand()));
     let result_type = operation.output(like.dtype()).or(dtype).expect("a cast has a dtype");
     let output = Output::new(like, shape, None, out, |_| Ok(result_type))?;
-    let mut result = output.array.view_mut()?;
-    call::run(like, output.array.memory.layout.len(), move |device| {
-        device.elementwise(&operation, &x, &mut result)
-    })?;
-    output.finish(like)
+    let elements = output.array.len();
+    output.write(like, elements, |device, out| device.elementwise(&operation, &x, out))
 }
 
 macro_rules! binary {

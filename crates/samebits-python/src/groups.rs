@@ -6,9 +6,8 @@ use samebits::{Device, Reduction, ScanOptions, View, ViewMut, segments_shape};
 
 use crate::array::{Array, Object};
 use crate::axes::Axis;
-use crate::call::{self, Output};
 use crate::errors::OrRaise;
-use crate::reduce::output;
+use crate::output::Output;
 
 /// The exact sum of every prefix along `axis`, each rounded once to `dtype`, which defaults as for `sum`.
 ///
@@ -31,10 +30,16 @@ pub fn cumsum<'py>(
     }
     let options =
         ScanOptions::along(axis.map_or(0, |axis| axis.0)).exclusive(exclusive).reverse(reverse);
-    let output = output(("cumsum", Reduction::Sum), x.dtype(), &x, x.shape(), dtype.as_ref(), out)?;
-    let (input, mut result) = (x.view(), output.array.view_mut()?);
-    call::run(&x, input.layout().len(), move |device| device.cumsum(&input, options, &mut result))?;
-    output.finish(&x)
+    let output = Output::of_reduction(
+        ("cumsum", Reduction::Sum),
+        x.dtype(),
+        &x,
+        x.shape(),
+        dtype.as_ref(),
+        out,
+    )?;
+    let input = x.view();
+    output.write(&x, x.len(), |device, out| device.cumsum(&input, options, out))
 }
 
 fn reduce_segments<'py>(
@@ -43,16 +48,15 @@ fn reduce_segments<'py>(
     dtype: Option<Object<'py>>,
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let (x, offsets) = (Array::read(x, "x")?, Array::read(offsets, "offsets")?);
-    x.check_same_kind(&offsets, "offsets")?;
+    let x = Array::read(x, "x")?;
+    let offsets = x.read_beside(offsets, "offsets")?;
     let shape = segments_shape(x.shape(), offsets.shape()).or_raise()?;
-    let output = output(operation, x.dtype(), &x, shape.as_ref(), dtype.as_ref(), out)?;
-    let (inputs, mut result) = ([x.view(), offsets.view()], output.array.view_mut()?);
-    let elements = inputs[0].layout().len().max(output.array.memory.layout.len());
-    call::run(&x, elements, move |device| {
-        device.reduce_segments(operation.1, &inputs[0], &inputs[1], &mut result)
-    })?;
-    output.finish(&x)
+    let output =
+        Output::of_reduction(operation, x.dtype(), &x, shape.as_ref(), dtype.as_ref(), out)?;
+    let (input, offsets, elements) = (x.view(), offsets.view(), x.len().max(output.array.len()));
+    output.write(&x, elements, |device, out| {
+        device.reduce_segments(operation.1, &input, &offsets, out)
+    })
 }
 
 /// The exact sum of each `x[offsets[i]:offsets[i + 1]]` along axis 0, rounded once to `dtype`, which
@@ -99,18 +103,15 @@ fn scatter<'py>(
     new: impl FnOnce(&Array<'py>) -> PyResult<Array<'py>>,
     add: impl FnOnce(&dyn Device, &[View; 3], &mut ViewMut) -> samebits::Result<()> + Send,
 ) -> PyResult<Object<'py>> {
-    let (x, index, source) =
-        (Array::read(x, "x")?, Array::read(index, "index")?, Array::read(source, "source")?);
-    x.check_same_kind(&index, "index")?;
-    x.check_same_kind(&source, "source")?;
+    let x = Array::read(x, "x")?;
+    let (index, source) = (x.read_beside(index, "index")?, x.read_beside(source, "source")?);
     let output = match out {
         Some(_) => Output::new(&x, x.shape(), None, out, |_| Ok(x.dtype()))?,
         None => new(&x)?.into(),
     };
-    let (inputs, mut result) = ([&x, &index, &source].map(Array::view), output.array.view_mut()?);
-    let elements = inputs.iter().map(|view| view.layout().len()).max().unwrap_or(0);
-    call::run(&x, elements, move |device| add(device, &inputs, &mut result))?;
-    output.finish(&x)
+    let inputs = [&x, &index, &source].map(Array::view);
+    let elements = x.len().max(index.len()).max(source.len());
+    output.write(&x, elements, |device, out| add(device, &inputs, out))
 }
 
 /// `x` with slice `i` of `source` along `axis` added to its slice `index[i]`.

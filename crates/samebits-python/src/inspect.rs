@@ -89,7 +89,7 @@ impl<'py> Input<'py> {
     }
 
     fn is_quick(&self) -> bool {
-        self.queue.is_none() && self.array.memory.layout.len() < ELEMENTS_TO_RELEASE_THE_GIL
+        self.queue.is_none() && self.array.len() < ELEMENTS_TO_RELEASE_THE_GIL
     }
 }
 

@@ -16,6 +16,8 @@ mod gradients;
 mod groups;
 mod inspect;
 mod lease;
+mod numbers;
+mod output;
 mod reduce;
 mod rows;
 mod settings;

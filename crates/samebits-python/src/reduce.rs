@@ -2,13 +2,13 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use samebits::{DType, Encoding, Error, ReduceOptions, Reduction};
+use samebits::{DType, ReduceOptions, Reduction};
 
 use crate::array::{Array, Object, common_shape};
 use crate::axes::Axes;
-use crate::call::{self, Output};
 use crate::errors::{OrRaise, type_name};
-use crate::{dtypes, elementwise};
+use crate::numbers::number;
+use crate::output::Output;
 
 /// The arguments of a reduction, besides its arrays.
 struct Settings<'a, 'py> {
@@ -39,37 +39,8 @@ impl<'a, 'py> Settings<'a, 'py> {
         let Some(initial) = &self.initial else { return Ok(options) };
         let not_a_number =
             || PyTypeError::new_err(format!("initial is a {}, not a number", type_name(initial)));
-        Ok(options.initial(elementwise::number(initial)?.ok_or_else(not_a_number)?))
+        Ok(options.initial(number(initial)?.ok_or_else(not_a_number)?))
     }
-}
-
-/// The array for a result of `shape`, on the device of `like`, from `input` elements.
-pub fn output<'py>(
-    (name, reduction): (&'static str, Reduction),
-    input: DType,
-    like: &Array<'py>,
-    shape: &[usize],
-    dtype: Option<&Object<'py>>,
-    out: Option<Object<'py>>,
-) -> PyResult<Output<'py>> {
-    Output::new(like, shape, dtype.map(dtypes::parse).transpose()?, out, |asked| {
-        let output = match (asked, reduction) {
-            (Some(asked), _) => asked,
-            (_, Reduction::ArgMin | Reduction::ArgMax) => like.framework.index_type(like)?,
-            (_, Reduction::Sum | Reduction::NanSum | Reduction::SumOfSquares)
-                if matches!(input.encoding(), Encoding::Unsigned(_))
-                    && like.framework.sums_are_signed() =>
-            {
-                DType::I64
-            }
-            _ => reduction.default_output(input),
-        };
-        let checked = reduction.check_output(input, output);
-        checked
-            .map(|()| output)
-            .map_err(|_| Error::OutputType { operation: name, input, output })
-            .or_raise()
-    })
 }
 
 fn reduce<'py>(
@@ -80,7 +51,7 @@ fn reduce<'py>(
     let (x, out) = (Array::read(x, "x")?, settings.out.take());
     let options = settings.options()?;
     let shape = options.output_shape(x.shape()).or_raise()?;
-    let output = output(
+    let output = Output::of_reduction(
         (reduction.name(), reduction),
         x.dtype(),
         &x,
@@ -88,11 +59,8 @@ fn reduce<'py>(
         settings.dtype.as_ref(),
         out,
     )?;
-    let (input, mut result) = (x.view(), output.array.view_mut()?);
-    call::run(&x, input.layout().len(), move |device| {
-        device.reduce_with(reduction, &input, &options, &mut result)
-    })?;
-    output.finish(&x)
+    let input = x.view();
+    output.write(&x, x.len(), |device, out| device.reduce_with(reduction, &input, &options, out))
 }
 
 macro_rules! reductions {
@@ -169,15 +137,15 @@ pub fn vecdot<'py>(
     determinism: Option<&str>,
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let (a, b) = (Array::read(a, "a")?, Array::read(b, "b")?);
-    a.check_same_kind(&b, "b")?;
+    let a = Array::read(a, "a")?;
+    let b = a.read_beside(b, "b")?;
     let (settings, shape) = (
         Settings::new(axis, keepdims, determinism, None),
         common_shape([("a", &a), ("b", &b)].into_iter())?,
     );
     let options = settings.options()?;
     let result_shape = options.output_shape(&shape).or_raise()?;
-    let output = output(
+    let output = Output::of_reduction(
         ("vecdot", Reduction::SumOfSquares),
         a.dtype(),
         &a,
@@ -185,10 +153,9 @@ pub fn vecdot<'py>(
         dtype.as_ref(),
         out,
     )?;
-    let (first, second, mut result) = (a.view(), b.view(), output.array.view_mut()?);
+    let (first, second) = (a.view(), b.view());
     let elements = shape.iter().fold(1, |len: usize, &size| len.saturating_mul(size));
-    call::run(&a, elements, move |device| device.vecdot(&first, &second, &options, &mut result))?;
-    output.finish(&a)
+    output.write(&a, elements, |device, out| device.vecdot(&first, &second, &options, out))
 }
 
 /// Whether any element is -0.
@@ -197,9 +164,6 @@ pub fn vecdot<'py>(
 pub fn has_negative_zero<'py>(x: &Object<'py>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
     let x = Array::read(x, "x")?;
     let output = Output::new(&x, &[], None, out, |_| Ok(DType::Bool))?;
-    let (input, mut result) = (x.view(), output.array.view_mut()?);
-    call::run(&x, input.layout().len(), move |device| {
-        device.has_negative_zero(&input, &mut result)
-    })?;
-    output.finish(&x)
+    let input = x.view();
+    output.write(&x, x.len(), |device, out| device.has_negative_zero(&input, out))
 }

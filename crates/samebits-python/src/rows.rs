@@ -6,9 +6,8 @@ use samebits::{Device, NormOptions, ReduceOptions, Reduction, View, ViewMut};
 
 use crate::array::{Array, Object};
 use crate::axes::Axis;
-use crate::call::{self, Output};
 use crate::errors::OrRaise;
-use crate::reduce;
+use crate::output::Output;
 
 /// A row function does this many times the work of a sum.
 const WORK: usize = 4;
@@ -23,7 +22,7 @@ fn output<'py>(
     if x.dtype().format().is_none() {
         return Err(samebits::Error::InputType { operation, input: x.dtype() }).or_raise();
     }
-    reduce::output((operation, Reduction::Mean), x.dtype(), x, shape, dtype.as_ref(), out)
+    Output::of_reduction((operation, Reduction::Mean), x.dtype(), x, shape, dtype.as_ref(), out)
 }
 
 fn write<'py>(
@@ -31,11 +30,8 @@ fn write<'py>(
     output: Output<'py>,
     work: impl FnOnce(&dyn Device, &View, &mut ViewMut) -> samebits::Result<()> + Send,
 ) -> PyResult<Object<'py>> {
-    let (input, mut result) = (x.view(), output.array.view_mut()?);
-    call::run(x, input.layout().len().saturating_mul(WORK), move |device| {
-        work(device, &input, &mut result)
-    })?;
-    output.finish(x)
+    let input = x.view();
+    output.write(x, x.len().saturating_mul(WORK), |device, out| work(device, &input, out))
 }
 
 /// e^x over the sum of those along `axis`, as `dtype`, which defaults as for `mean`.
@@ -92,9 +88,7 @@ fn beside<'py>(
     array: Option<Object<'py>>,
     argument: &str,
 ) -> PyResult<Option<Array<'py>>> {
-    let Some(array) = array else { return Ok(None) };
-    let array = Array::read(&array, argument)?;
-    x.check_same_kind(&array, argument).map(|()| Some(array))
+    array.map(|array| x.read_beside(&array, argument)).transpose()
 }
 
 fn options<'a>(eps: &Object<'_>, weight: &'a Option<Array>) -> PyResult<NormOptions<'a>> {

@@ -3,18 +3,13 @@
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
-use samebits::{DType, SortOptions};
+use samebits::SortOptions;
 
-use crate::array::Array;
+use crate::array::{Array, Object};
 use crate::axes::Axis;
-use crate::call::{self, Output};
+use crate::call;
 use crate::errors::OrRaise;
-
-type Object<'py> = Bound<'py, PyAny>;
-
-fn new_output<'py>(like: &Array<'py>, shape: &[usize], dtype: DType) -> PyResult<Output<'py>> {
-    Output::new(like, shape, None, None, |_| Ok(dtype))
-}
+use crate::output::Output;
 
 /// The elements in order along `axis`.
 ///
@@ -30,9 +25,8 @@ pub fn sort<'py>(
 ) -> PyResult<Object<'py>> {
     let (x, options) = (Array::read(x, "x")?, SortOptions::along(axis.0).descending(descending));
     let output = Output::new(&x, x.shape(), None, out, |_| Ok(x.dtype()))?;
-    let (input, mut result) = (x.view(), output.array.view_mut()?);
-    call::run(&x, input.layout().len(), move |device| device.sort(&input, options, &mut result))?;
-    output.finish(&x)
+    let input = x.view();
+    output.write(&x, x.len(), |device, out| device.sort(&input, options, out))
 }
 
 /// The indices that put `x` in the order of `sort`.
@@ -48,11 +42,8 @@ pub fn argsort<'py>(
     let output = Output::new(&x, x.shape(), None, out, |asked| {
         asked.map_or_else(|| x.framework.index_type(&x), Ok)
     })?;
-    let (input, mut result) = (x.view(), output.array.view_mut()?);
-    call::run(&x, input.layout().len(), move |device| {
-        device.argsort(&input, options, &mut result)
-    })?;
-    output.finish(&x)
+    let input = x.view();
+    output.write(&x, x.len(), |device, out| device.argsort(&input, options, out))
 }
 
 /// The `keys` in the order of `sort`, and the `values`, of that shape and any dtype, moved alike.
@@ -64,19 +55,17 @@ pub fn sort_by_key<'py>(
     axis: Axis,
     descending: bool,
 ) -> PyResult<(Object<'py>, Object<'py>)> {
-    let (keys, values) = (Array::read(keys, "keys")?, Array::read(values, "values")?);
-    keys.check_same_kind(&values, "values")?;
+    let keys = Array::read(keys, "keys")?;
+    let values = keys.read_beside(values, "values")?;
     let options = SortOptions::along(axis.0).descending(descending);
-    let (sorted, moved) = (
-        new_output(&keys, keys.shape(), keys.dtype())?,
-        new_output(&values, values.shape(), values.dtype())?,
-    );
+    let (sorted, moved) =
+        (keys.empty(keys.shape(), keys.dtype())?, values.empty(values.shape(), values.dtype())?);
     let (inputs, mut first, mut second) =
-        ([keys.view(), values.view()], sorted.array.view_mut()?, moved.array.view_mut()?);
-    call::run(&keys, inputs[0].layout().len(), move |device| {
+        ([keys.view(), values.view()], sorted.view_mut()?, moved.view_mut()?);
+    call::run(&keys, keys.len(), move |device| {
         device.sort_by_key(&inputs[0], &inputs[1], options, &mut first, &mut second)
     })?;
-    Ok((sorted.finish(&keys)?, moved.finish(&values)?))
+    Ok((sorted.into_result(&keys)?, moved.into_result(&values)?))
 }
 
 fn count(k: &Object<'_>) -> PyResult<usize> {
@@ -106,13 +95,10 @@ pub fn topk<'py>(
     let k = count(k)?;
     let shape = options.top_shape(x.shape(), k).or_raise()?;
     let (top, indices) = (
-        new_output(&x, shape.as_ref(), x.dtype())?,
-        new_output(&x, shape.as_ref(), x.framework.index_type(&x)?)?,
+        x.empty(shape.as_ref(), x.dtype())?,
+        x.empty(shape.as_ref(), x.framework.index_type(&x)?)?,
     );
-    let (input, mut first, mut second) =
-        (x.view(), top.array.view_mut()?, indices.array.view_mut()?);
-    call::run(&x, input.layout().len(), move |device| {
-        device.topk(&input, k, options, &mut first, &mut second)
-    })?;
-    Ok((top.finish(&x)?, indices.finish(&x)?))
+    let (input, mut first, mut second) = (x.view(), top.view_mut()?, indices.view_mut()?);
+    call::run(&x, x.len(), move |device| device.topk(&input, k, options, &mut first, &mut second))?;
+    Ok((top.into_result(&x)?, indices.into_result(&x)?))
 }

@@ -15,7 +15,8 @@ use samebits::{DType, Reduction};
 use crate::array::{Array, Object};
 use crate::axes::Axes;
 use crate::errors::OrRaise;
-use crate::{call, dtypes, reduce};
+use crate::output::Output;
+use crate::{call, dtypes};
 
 /// An array of exact, unrounded sums of `dtype` elements, with their count.
 ///
@@ -91,7 +92,7 @@ impl Accumulator {
     ) -> PyResult<Object<'py>> {
         let mut sums = self.lock(py);
         let like = sums.like(py)?;
-        let output = reduce::output(
+        let output = Output::of_reduction(
             (reduction.name(), reduction),
             self.dtype,
             &like,
@@ -99,12 +100,11 @@ impl Accumulator {
             dtype.as_ref(),
             out,
         )?;
-        let (sums, mut result) = (sums.beside(&like)?, output.array.view_mut()?);
-        call::run(&like, 16 * self.len(), move |device| match reduction {
-            Reduction::Sum => sums.sum(device, &mut result),
-            _ => sums.mean(device, &mut result),
-        })?;
-        output.finish(&like)
+        let sums = sums.beside(&like)?;
+        output.write(&like, 16 * self.len(), |device, out| match reduction {
+            Reduction::Sum => sums.sum(device, out),
+            _ => sums.mean(device, out),
+        })
     }
 }
 
@@ -149,7 +149,7 @@ impl Accumulator {
         let (x, axis) = (Array::read(x, "x")?, axis.unwrap_or(Axes::ALL));
         let input = x.view();
         own.get().lock(own.py()).update(&x, |sums| {
-            call::run(&x, input.layout().len(), |device| sums.add(device, &input, axis.named()))
+            call::run(&x, x.len(), |device| sums.add(device, &input, axis.named()))
         })?;
         Ok(own)
     }
