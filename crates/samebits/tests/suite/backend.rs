@@ -33,7 +33,9 @@ macro_rules! on_every_backend {
 }
 
 pub fn on_cpu(test: impl Fn(&Backend)) {
-    for (simd, threads) in Simd::available().zip([1, 2, 7, 3]) {
+    // A CPU with one level runs it twice, so that threads are tested too.
+    let again = (Simd::available().count() == 1).then_some(Simd::Baseline);
+    for (simd, threads) in Simd::available().chain(again).zip([1, 2, 7, 3]) {
         test(&Backend::Cpu(Cpu::default().with_simd(simd).unwrap().with_threads(threads).unwrap()));
     }
 }
