@@ -1,6 +1,6 @@
 //! The Python environment of the tests and benchmarks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
@@ -24,17 +24,23 @@ pub fn environment(shell: &Shell, groups: &[&str]) -> Result<PathBuf> {
     Ok(python)
 }
 
-/// An [`environment`] that also has a new build of the wheel.
+/// An [`environment`] that also has a new release build of the wheel.
 pub fn prepare(shell: &Shell, groups: &[&str]) -> Result<PathBuf> {
     let python = environment(shell, groups)?;
+    install_wheel(shell, &python, &["--release"])?;
+    Ok(python)
+}
+
+/// Builds the wheel with maturin's `options`, in `target/wheels`, and installs it for `python`.
+pub fn install_wheel(shell: &Shell, python: &Path, options: &[&str]) -> Result<()> {
     let wheels = root().join("target/wheels");
     shell.remove_path(&wheels)?;
     cmd!(
         shell,
-        "{python} -m maturin build --quiet --release --interpreter {python} --out {wheels}"
+        "{python} -m maturin build --quiet {options...} --interpreter {python} --out {wheels}"
     )
     .run()?;
     let wheel = shell.read_dir(wheels)?;
     cmd!(shell, "{python} -m pip install --quiet --no-deps --force-reinstall {wheel...}").run()?;
-    Ok(python)
+    Ok(())
 }

@@ -15,15 +15,21 @@ pub fn has_gpu(shell: &Shell) -> bool {
 
 pub fn run(shell: &Shell) -> Result<()> {
     let gpu_tests = has_gpu(shell).then_some("--include-ignored");
-    std::thread::scope(|scope| {
+    let python = std::thread::scope(|scope| {
         // The download takes minutes, and little of a core.
         let own = shell.clone();
         let installing = scope.spawn(move || python::environment(&own, &["test", "sass"]));
-        cmd!(shell, "cargo test --workspace --exclude samebits-python --exclude samebits-bench -- {gpu_tests...}").run()?;
+        cmd!(shell, "cargo test --workspace --features samebits-python/wheel -- {gpu_tests...}")
+            .run()?;
         installing.join().expect("an installation does not panic")
     })?;
     sass::check_spills(shell)?;
-    let python = python::prepare(shell, &["test"])?;
+    // With the profile and the features of the Rust tests, this links their build of samebits.
+    python::install_wheel(
+        shell,
+        &python,
+        &["--features=wheel,samebits/emulator,samebits/ndarray"],
+    )?;
     // Tests of large arrays and of ranks need a GPU to themselves.
     let workers = if gpu_tests.is_none() { "2" } else { "0" };
     cmd!(shell, "{python} -m pytest --quiet --numprocesses {workers} --dist worksteal").run()?;
