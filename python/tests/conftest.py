@@ -13,18 +13,37 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--large", action="store_true", help="also run the tests marked large")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
+    config.addinivalue_line("markers", "large: needs minutes, or most of the machine's memory")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not sb.gpu_count():
         pytest.skip("needs a GPU")
+    if item.get_closest_marker("large") and not item.config.getoption("large"):
+        pytest.skip("needs --large")
 
 
 def codes(x):
     """The bits of a NumPy array."""
     return np.asarray(x).view(f"u{x.dtype.itemsize}")
+
+
+class Foreign:
+    """An array of a library that has nothing but DLPack."""
+
+    def __init__(self, array):
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    @property
+    def T(self):
+        return Foreign(self.array.T)
 
 
 class NumPy:

@@ -6,12 +6,7 @@ import weakref
 import numpy as np
 import pytest
 import samebits as sb
-from conftest import Jax
-
-
-class Foreign:
-    def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+from conftest import Foreign, Jax
 
 
 def test_an_unknown_library_gets_numpy_results_and_its_memory_back():
