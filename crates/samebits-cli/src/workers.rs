@@ -94,7 +94,8 @@ pub fn map<T: Sync, R: Send>(
     };
     let mut results = thread::scope(|scope| {
         let workers = cpu.threads().min(MAX_WORKERS).min(items.len());
-        let others: Vec<_> = (1..workers).map(|_| scope.spawn(take_items)).collect();
+        let start = |_| thread::Builder::new().spawn_scoped(scope, take_items).ok();
+        let others: Vec<_> = (1..workers).map_while(start).collect();
         let mut results = take_items();
         results
             .extend(others.into_iter().flat_map(|other| other.join().expect("no worker panics")));
@@ -106,11 +107,13 @@ pub fn map<T: Sync, R: Send>(
 
 /// The results of two tasks, which run `at_once` or in turn.
 pub fn both<R: Send>(at_once: bool, a: impl FnOnce() -> R, b: impl FnOnce() -> R + Send) -> [R; 2] {
-    if !at_once {
-        return [a(), b()];
-    }
-    thread::scope(|scope| {
-        let b = scope.spawn(b);
-        [a(), b.join().expect("no task panics")]
-    })
+    let (mut b, mut second) = (Some(b), None);
+    let first = thread::scope(|scope| {
+        if at_once {
+            // Without a thread, the task is left for this one.
+            let _ = thread::Builder::new().spawn_scoped(scope, || second = b.take().map(|b| b()));
+        }
+        a()
+    });
+    [first, b.map(|b| b()).or(second).expect("one of the threads has run it")]
 }

@@ -14,6 +14,7 @@ use crate::array::{Array, Object};
 use crate::call;
 use crate::dtypes;
 use crate::errors::OrRaise;
+use crate::few::Few;
 use crate::frameworks::torch;
 use crate::numbers::number;
 use crate::output::Output;
@@ -84,11 +85,12 @@ impl Quantized {
     fn new(
         py: Python<'_>,
         format: &str,
-        shape: Vec<i64>,
+        shape: Few<i64>,
         data: Py<PyAny>,
         scales: Py<PyAny>,
         tensor_scale: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
+        let Few(shape) = shape;
         let lengths = shape.iter().map(|&len| usize::try_from(len)).collect::<Result<_, _>>();
         let Ok(shape) = lengths else {
             let shape = PyTuple::new(py, shape)?;

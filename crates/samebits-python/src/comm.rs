@@ -15,6 +15,7 @@ use crate::accumulator::Accumulator;
 use crate::array::{Array, Object};
 use crate::call;
 use crate::errors::OrRaise;
+use crate::few::Few;
 use crate::output::Output;
 
 /// One rank of a group of 1 to 16 processes, threads or streams on one machine.
@@ -144,11 +145,12 @@ impl Communicator {
     fn group(
         py: Python<'_>,
         size: i64,
-        gpus: Option<Vec<i64>>,
+        gpus: Option<Few<i64>>,
         timeout: f64,
     ) -> PyResult<Vec<Self>> {
         let size = count("size", size)?;
         samebits::comm::check_size(size).or_raise()?;
+        let gpus = gpus.map(|Few(gpus)| gpus);
         if let Some(gpus) = gpus.as_ref().filter(|gpus| gpus.len() != size) {
             return Err(PyValueError::new_err(format!(
                 "gpus is {gpus:?}, but there are {size} ranks"

@@ -2,7 +2,7 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::LazyLock;
-use std::sync::mpsc::{Sender, channel};
+use std::sync::mpsc::{SendError, Sender, channel};
 
 use dlpark::AllocationDeleter;
 use pyo3::prelude::*;
@@ -26,7 +26,8 @@ impl Lease {
 
 static HOLDER: LazyLock<Sender<(Event, AllocationDeleter)>> = LazyLock::new(|| {
     let (sender, leases) = channel::<(Event, AllocationDeleter)>();
-    std::thread::spawn(move || {
+    // Without the thread, sending fails.
+    let _ = std::thread::Builder::new().spawn(move || {
         for (event, deleter) in leases {
             let _ = event.wait();
             // While Python exits, the producer may be gone; then the memory is never given back.
@@ -43,8 +44,9 @@ impl Drop for Lease {
         if let Place::Cuda { ordinal, stream } = self.place
             && let Ok(Ok(event)) = queue(ordinal, stream).map(|queue| queue.record())
             && let Some(deleter) = self.deleter.take()
+            && let Err(SendError((event, _deleter))) = HOLDER.send((event, deleter))
         {
-            let _ = HOLDER.send((event, deleter));
+            let _ = event.wait();
         }
     }
 }

@@ -11,6 +11,7 @@ mod comm;
 mod dtypes;
 mod elementwise;
 mod errors;
+mod few;
 mod frameworks;
 mod gradients;
 mod groups;

@@ -15,6 +15,7 @@ use samebits::{DType, Reduction};
 use crate::array::{Array, Object};
 use crate::axes::Axes;
 use crate::errors::OrRaise;
+use crate::few::Few;
 use crate::output::Output;
 use crate::{call, dtypes};
 
@@ -114,7 +115,10 @@ impl Accumulator {
     #[pyo3(signature = (dtype, shape=None), text_signature = "(dtype, shape=())")]
     fn new(dtype: &Object<'_>, shape: Option<&Object<'_>>) -> PyResult<Self> {
         let lens = |shape: &Object<'_>| {
-            let lens = shape.extract::<usize>().map(|len| vec![len]).or_else(|_| shape.extract());
+            let lens = shape
+                .extract::<usize>()
+                .map(|len| vec![len])
+                .or_else(|_| shape.extract().map(|Few(lens)| lens));
             let is_bytes =
                 shape.is_instance_of::<PyBytes>() || shape.is_instance_of::<PyByteArray>();
             lens.ok().filter(|_| !is_bytes).ok_or_else(|| {
@@ -212,7 +216,12 @@ impl Accumulator {
     /// The sums in a form that every later release reads. Equal contents give equal bytes.
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
         let sums = self.lock(py).on_host(py)?;
-        Ok(PyBytes::new(py, &py.detach(|| sums.to_bytes()).or_raise()?))
+        let bytes = py.detach(move || sums.to_bytes()).or_raise()?;
+        // `PyBytes::new` panics for lack of memory.
+        PyBytes::new_with(py, bytes.len(), |copy| {
+            copy.copy_from_slice(&bytes);
+            Ok(())
+        })
     }
 
     /// Reads what `to_bytes` wrote, into host memory. Raises ValueError for anything else.

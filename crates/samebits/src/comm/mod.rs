@@ -27,8 +27,8 @@ mod rendezvous;
 mod watch;
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use gpu::GpuLink;
 use memmap2::MmapRaw;
@@ -132,14 +132,23 @@ impl Communicator {
             .filter_map(|options| options.gpu)
             .try_for_each(|gpu| Peers::new(gpu).map(drop))?;
         let name = &format!("group-{:x}", RandomState::new().hash_one(std::process::id()));
+        // So would one that gets no thread.
+        let (size, have_all_started) = (options.len(), OnceLock::new());
+        let join = |rank| {
+            bool::then(*have_all_started.wait(), || Self::join(name, rank, size, &options[rank]))
+        };
         std::thread::scope(|scope| {
-            let size = options.len();
-            let joining: Vec<_> = (0..size)
-                .map(|rank| scope.spawn(move || Self::join(name, rank, size, &options[rank])))
+            let joining: std::io::Result<Vec<_>> = (0..size)
+                .map(|rank| std::thread::Builder::new().spawn_scoped(scope, move || join(rank)))
                 .collect();
+            have_all_started.get_or_init(|| joining.is_ok());
+            let joining = joining.map_err(|error| Error::Join {
+                name: name.into(),
+                problem: format!("a thread could not start: {error}"),
+            })?;
             let joined = joining.into_iter().map(|rank| rank.join());
             joined
-                .map(|rank| rank.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .filter_map(|rank| rank.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
         })
     }

@@ -40,12 +40,13 @@ fn beyond<W: Word>(key: W) -> Option<W> {
     (key != !W::ZERO).then(|| key.wrapping_add(W::truncate(1)))
 }
 
-/// A key that `kept` of `keys` reach, and not many more.
+/// A key that `kept` of `keys` reach, and not many more. It only saves time, so it may be lacking.
 #[inline(always)]
 fn reached_by<W: Word>(keys: &[W], kept: usize) -> Option<W> {
     // Few of the first share a group, so the best of each group serve nearly as well as all keys.
-    let (groups, others) = keys.split_at(keys.len().min((2 * kept).next_multiple_of(COLUMNS)));
-    let mut groups = (groups.len() >= kept).then(|| groups.to_vec())?;
+    let (firsts, others) = keys.split_at(keys.len().min((2 * kept).next_multiple_of(COLUMNS)));
+    let mut groups = (firsts.len() >= kept).then(|| with_room(firsts.len()))?.ok()?;
+    groups.extend_from_slice(firsts);
     for others in others.chunks(groups.len()) {
         groups.iter_mut().zip(others).for_each(|(best, &other)| *best = other.min(*best));
     }
