@@ -3,6 +3,7 @@
 use samebits_core::Fault;
 
 use crate::layout::tuple;
+use crate::repeats::MOST_REPEATS;
 use crate::{DType, Failure, Place, Scalar};
 
 /// The result of a call that can fail.
@@ -106,6 +107,10 @@ pub enum Error {
         "the array has {axes} axes that cannot be merged, and a GPU call takes at most {limit}"
     )]
     TooManyAxes { axes: usize, limit: usize },
+    #[error(
+        "{argument} is broadcast, and this call would read {repeats} repeats, of at most {MOST_REPEATS}: pass fewer"
+    )]
+    TooManyRepeats { argument: &'static str, repeats: u64 },
     #[error("{setting} cannot be {value:?}: it must be {allowed}")]
     Setting { setting: &'static str, value: String, allowed: String },
     #[error("the ranks of {name:?} could not meet: {problem}")]

@@ -39,6 +39,7 @@ mod layout;
 pub mod ndarray;
 mod quantize;
 mod reduce;
+mod repeats;
 mod rows;
 mod scan;
 mod segments;

@@ -115,6 +115,7 @@ pub(crate) unsafe fn run(
     outputs: &[Named],
 ) -> Result<()> {
     check_places(backend, inputs.iter().chain(outputs).copied())?;
+    crate::repeats::check_plan(plan, inputs)?;
     // SAFETY: as the caller promises, and the places were just checked.
     unsafe { backend.run(plan, &Arrays { inputs, outputs }) }
 }

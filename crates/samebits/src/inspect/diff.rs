@@ -113,6 +113,8 @@ pub fn diff<'a>(
     if !diff.is_comparable() {
         return Ok(diff);
     }
+    crate::repeats::check_view("a", views[0])?;
+    crate::repeats::check_view("b", views[1])?;
     let copied = a.needs_copying() || b.needs_copying();
     // SAFETY: both views are of host memory, and have one type and shape.
     let are_plainly_equal = || unsafe { loops::have_equal_runs(cpu, views) };

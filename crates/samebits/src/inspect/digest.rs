@@ -115,6 +115,7 @@ impl Digester {
 /// ```
 pub fn digest<'a>(x: impl Into<Source<'a>>) -> Result<Digest> {
     let (x, cpu, mut buffer) = (x.into(), Cpu::current(), Vec::new());
+    crate::repeats::check_view("x", x.view())?;
     let mut digester = Digester::new(x.view().dtype(), x.view().layout().shape())?;
     for positions in x.pieces(x.needs_copying()) {
         digester.update(cpu, x.read(cpu, positions, &mut buffer)?)?;
