@@ -7,6 +7,7 @@ mod diff;
 mod kernels;
 mod ptx;
 mod python;
+mod sanitize;
 mod sass;
 mod test;
 
@@ -21,6 +22,11 @@ use xshell::Shell;
 enum Task {
     /// Runs all tests, Rust and Python, and those that need a GPU if there is one.
     Test,
+    /// Runs the Rust suite under AddressSanitizer and, if there is a GPU, compute-sanitizer.
+    Sanitize {
+        /// Runs only the tests whose names have one of these.
+        filters: Vec<String>,
+    },
     /// Times samebits beside its peers. `-- --help` lists the harness's options.
     Bench {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -46,6 +52,7 @@ fn main() -> Result<()> {
     shell.change_dir(root());
     match Task::parse() {
         Task::Test => test::run(&shell),
+        Task::Sanitize { filters } => sanitize::run(&shell, &filters),
         Task::Bench { arguments } => bench::run(&shell, &arguments),
         Task::Kernels { diff: Some(revision), .. } => diff::run(&shell, &revision),
         Task::Kernels { check: true, .. } => kernels::check(),
