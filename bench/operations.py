@@ -110,7 +110,10 @@ def _accumulate(x: Any, axis: int | None) -> Any:
 
 def _reduction(name: str, axis: int | tuple[int, ...] | None) -> Operation:
     in_torch, in_numpy = _REDUCTIONS[name]
-    others = {"vecdot": lambda x, axis: sb.vecdot(*_halves(x), axis or 0), "accumulate": _accumulate}
+    others = {
+        "vecdot": lambda x, axis: sb.vecdot(*_halves(x), axis or 0),
+        "accumulate": _accumulate,
+    }
     ours = others.get(name) or getattr(sb, name)
     power = 2 if name in ("var", "vecdot", "sum_of_squares") else 1
     is_right = checks.near(lambda x: in_torch(x, axis), 16, 1e-10, power)

@@ -45,7 +45,9 @@ def main() -> None:
         print(f"| {case!s:<56} | {times.peer_name:<14} | {cells} | {ratios} |", flush=True)
         if arguments.csv:
             with arguments.csv.open("a", newline="") as file:
-                csv.writer(file).writerow([case, times.peer_name, *(f"{t * 1e6:.4g}" for t in both)])
+                csv.writer(file).writerow(
+                    [case, times.peer_name, *(f"{t * 1e6:.4g}" for t in both)]
+                )
     if skipped:
         print(f"\n{skipped} cases were skipped for want of a GPU.")
     if failures:
