@@ -185,14 +185,20 @@ impl Buffer {
         }
     }
 
+    /// `len` copies of `value`.
+    #[inline]
+    pub fn filled<T: bytemuck::Pod>(&mut self, len: usize, value: T) -> &mut [T] {
+        let slots = self.slots::<MaybeUninit<T>>(len);
+        // SAFETY: the slots are aligned, there are enough, and all are written before they are read.
+        unsafe {
+            std::slice::from_raw_parts_mut(slots, len).fill(MaybeUninit::new(value));
+            std::slice::from_raw_parts_mut(slots.cast(), len)
+        }
+    }
+
     /// `len` copies of `code`.
     pub fn fill(&mut self, size: usize, code: u64, len: usize) -> &[u8] {
-        // SAFETY: the slots are aligned, there are enough, and all are written before they are read.
-        with_word!(size, W => unsafe {
-            let slots = self.slots::<MaybeUninit<W>>(len);
-            std::slice::from_raw_parts_mut(slots, len).fill(MaybeUninit::new(W::truncate(code)));
-            std::slice::from_raw_parts(slots.cast(), len * size)
-        })
+        with_word!(size, W => bytemuck::cast_slice(self.filled(len, W::truncate(code))))
     }
 
     /// A copy of the elements at `positions`.

@@ -16,7 +16,7 @@ use crate::cpu::memory::{CACHE_LINE, prefetch, words};
 const CHUNK: usize = 128;
 
 #[inline(always)]
-fn highest<W: Word>(ranking: Ranking, bytes: &[u8]) -> W {
+pub fn highest<W: Word>(ranking: Ranking, bytes: &[u8]) -> W {
     #[inline(always)]
     fn of_all<W: Word>(ranking: Ranking, bytes: &[u8]) -> W {
         let mut best = W::ZERO;

@@ -61,14 +61,17 @@ pub unsafe fn run<T: Tally>(
     unsafe { round(level, estimator, Some(lower), upper, outputs) }
 }
 
-/// Writes the sum of the first two words of each state, if the outputs are adjacent `f64`. Returns
+/// Writes the sum of the two parts of each state, if the outputs are adjacent `f64`. Returns
 /// whether those are the results, as they are if each is finite and lost nothing.
 ///
 /// # Safety
 ///
 /// As for [`run`].
-pub unsafe fn add_parts(level: Level, states: &States, outputs: &Outputs) -> bool {
-    let [high, low, slack, _] = states.rows::<f64>(outputs.width);
+pub unsafe fn add_parts(
+    level: Level,
+    [high, low, slack, _]: [&[f64]; 4],
+    outputs: &Outputs,
+) -> bool {
     let first = std::ptr::with_exposed_provenance_mut::<f64>(outputs.address);
     outputs.size == 8
         && outputs.stride == 8

@@ -15,8 +15,9 @@ mod tallies;
 mod tiles;
 mod wrapping;
 
+pub(super) use best::highest;
 pub(super) use fetch::{Reading, store_all};
-pub(super) use finish::round;
+pub(super) use finish::{add_parts, round};
 pub(super) use lanes::Outputs;
 use samebits_core::statistic::Terms;
 pub(super) use tallies::Fpu;

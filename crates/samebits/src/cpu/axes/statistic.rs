@@ -177,7 +177,11 @@ impl<T: CpuTally, W: Word, const SQUARES: bool> SliceFold for Tallied<'_, T, W, 
                     let [sums, ..] = states.rows(outputs.width);
                     return finish::round(level, estimator, None, sums, outputs);
                 }
-                Some(Exact::InTwoParts) if finish::add_parts(level, states, &outputs) => return,
+                Some(Exact::InTwoParts)
+                    if finish::add_parts(level, states.rows(outputs.width), &outputs) =>
+                {
+                    return;
+                }
                 _ => {}
             }
             if is_unrounded {

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 use samebits_core::statistic::{Estimator, Running, Tally, UNREPRESENTABLE};
-use samebits_core::{ExactSum, Finish, Word};
+use samebits_core::{Cast, ExactSum, Finish, Overflow, Word};
 
 use super::folds::{Fold, tally};
 use super::totals::Totals;
 use crate::DType;
-use crate::cpu::axes::{Fpu, Outputs, Reading, round, store_all};
+use crate::cpu::axes::{Fpu, Outputs, Reading, add_parts, round, store_all};
 use crate::cpu::memory::{self, Buffer, with_word};
 use crate::cpu::{Cpu, map};
 use crate::reduce::Task;
@@ -83,7 +83,9 @@ impl Codec {
     /// The items of the aligned elements in `bytes`.
     pub fn items<'a>(&self, bytes: &'a [u8], buffer: &'a mut Buffer) -> &'a [u64] {
         let Self { level, input, ref task, .. } = *self;
-        if self.estimator.is_some() && input == DType::F32 {
+        if self.estimator.is_some() && matches!(input, DType::F32 | DType::F16) {
+            let mut singles = Buffer::EMPTY;
+            let bytes = Reading { level, input, items: DType::F32 }.widen(bytes, &mut singles);
             // Unlike a cast, this need not give NaNs one code.
             let widen = |out: &mut [MaybeUninit<u8>]| dispatch!(level, _ => map::each([bytes], out, (), |_, [code]: [u32; 1]| f64::from(f32::from_bits(code)).to_bits()));
             // SAFETY: the loop fills its output.
@@ -147,21 +149,34 @@ impl Results<'_> {
         self.set(at, sum.finish(&finish).unwrap_or(UNREPRESENTABLE));
     }
 
+    /// Sets each sum to its one term, of the same type.
+    pub fn set_to_terms(&mut self, terms: &[u8]) {
+        let Codec { level, output, .. } = *self.codec;
+        let format = output.format().expect("only floats have such sums");
+        // SAFETY: as in `set`.
+        let out = unsafe { memory::bytes_mut(self.address, self.len * output.size()) };
+        map::cast(
+            level,
+            &Cast::new(output.encoding(), format, Overflow::NonFinite),
+            [output; 2],
+            terms,
+            out,
+        );
+    }
+
+    fn outputs(&mut self) -> Outputs<'_> {
+        let (address, width, size) = (self.address, self.len, self.codec.output.size());
+        self.doubts.clear();
+        Outputs { address, stride: size as isize, size, width, doubts: &mut self.doubts }
+    }
+
     /// Sets all sums to what lies from `lower` to `upper` or, without `lower`, is `upper`.
     pub fn round(&mut self, lower: Option<&[f64]>, upper: &[f64]) {
-        let (Codec { level, estimator, output, .. }, size) = (self.codec, self.codec.output.size());
+        let Codec { level, estimator, .. } = self.codec;
         let estimator = estimator.as_ref().expect("only sums are rounded");
         assert!(upper.len() == self.len);
-        self.doubts.clear();
-        let outputs = Outputs {
-            address: self.address,
-            stride: output.size() as isize,
-            size,
-            width: self.len,
-            doubts: &mut self.doubts,
-        };
         // SAFETY: as in `set`.
-        unsafe { round(*level, estimator, lower, upper, outputs) }
+        unsafe { round(*level, estimator, lower, upper, self.outputs()) }
     }
 
     /// Sets all sums to what is exactly one of `highs` plus one of `lows`, far from overflow.
@@ -179,7 +194,8 @@ impl Results<'_> {
     /// Sets all results from the `totals` in `range`.
     pub fn finish<F: Fold>(&mut self, totals: &Totals<F>, range: Range<usize>) {
         let (Codec { level, task, estimator, .. }, size) = (self.codec, self.codec.output.size());
-        let firsts = &totals.first[range.clone()][..self.len];
+        let firsts = &totals.first[range.clone()];
+        assert!(firsts.len() == self.len);
         // SAFETY: as in `set`.
         let store = |codes: &mut dyn Iterator<Item = u64>| unsafe {
             store_all(self.address, size as isize, size, codes)
@@ -192,9 +208,14 @@ impl Results<'_> {
             (_, None) => unsafe {
                 store_all(self.address, size as isize, size, firsts.iter().copied())
             },
-            _ if totals.are_plain => self.round(None, bytemuck::cast_slice(firsts)),
+            _ if totals.are_plain() => self.round(None, bytemuck::cast_slice(firsts)),
             (_, Some(estimator)) => {
-                let (words, mut ends) = (totals.words(range), [[0.0; TILE]; 2]);
+                let words = totals.words(range);
+                // SAFETY: as in `set`, and there are as many totals.
+                if unsafe { add_parts(*level, words.map(bytemuck::cast_slice), &self.outputs()) } {
+                    return;
+                }
+                let mut ends = [[0.0; TILE]; 2];
                 let [lower, upper] = ends.each_mut().map(|end| &mut end[..self.len]);
                 bound(*level, &estimator, words, lower, upper);
                 self.round(Some(lower), upper);

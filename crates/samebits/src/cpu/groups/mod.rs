@@ -11,6 +11,7 @@ mod prefixes;
 mod scatter;
 mod segments;
 mod shortcuts;
+mod terms;
 mod totals;
 
 use folds::{Highest, Sum, Wrapped};

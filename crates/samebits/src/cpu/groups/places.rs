@@ -184,13 +184,23 @@ impl Grouping {
         };
         let (row, is_adjacent) = (width * size, across == size as isize || width == 1);
         let ahead = AHEAD / row.max(memory::CACHE_LINE) + 1;
+        let ask_for_later = |term: usize| {
+            if let Some(&later) = order.get(term + ahead).filter(|_| is_adjacent) {
+                let later = with_exposed_provenance::<u8>(address(later));
+                (0..row)
+                    .step_by(memory::CACHE_LINE)
+                    .for_each(|byte| memory::prefetch(later.wrapping_add(byte)));
+            }
+        };
+        if terms.len() == 1 && is_adjacent {
+            ask_for_later(terms.start);
+            // SAFETY: as the caller promises.
+            return unsafe { memory::bytes(address(order[terms.start]), row) };
+        }
         let copy = |room: &mut [std::mem::MaybeUninit<u8>]| {
             memory::with_word!(size, W => {
                 for (term, target) in terms.clone().zip(room.chunks_exact_mut(row)) {
-                    if let Some(&later) = order.get(term + ahead).filter(|_| is_adjacent) {
-                        let later = with_exposed_provenance::<u8>(address(later));
-                        (0..row).step_by(memory::CACHE_LINE).for_each(|byte| memory::prefetch(later.wrapping_add(byte)));
-                    }
+                    ask_for_later(term);
                     let (source, target) = (with_exposed_provenance::<W>(address(order[term])), target.as_mut_ptr().cast::<W>());
                     // SAFETY: as the caller promises, and the target has room for the row.
                     unsafe {

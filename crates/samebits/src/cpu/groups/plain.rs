@@ -36,35 +36,97 @@ pub fn prefixes(
     is_exact(items, |items| {
         dispatch!(level, simd => match lines {
             Lines::Rows(len) => along_rows(simd, ahead, starts[0], len, items, sums),
-            Lines::Columns(width) => down_columns::<_, true>(simd, &starts[..width], items, sums),
+            Lines::Columns(width) => down_columns(simd, &starts[..width], items, sums),
         });
         sums[0]
     })
 }
 
-/// Adds rows of `items` to `totals` if the sums are exact and finite, and returns whether they are.
-#[inline(never)]
-pub fn add_rows(level: Level, totals: &mut [f64], items: &[f64]) -> bool {
-    let starts = totals.to_vec();
-    let mut are_all_finite = false;
-    let is_done = is_exact(items, |items| {
-        are_all_finite = dispatch!(level, simd => {
-            down_columns::<_, false>(simd, &starts, items, totals);
-            are_finite(totals)
-        });
-        totals[0]
-    }) && are_all_finite;
-    if !is_done {
-        totals.copy_from_slice(&starts);
+/// Adds rows of `items` to as many `totals`.
+#[inline(always)]
+pub fn add_rows<S: Simd>(simd: S, totals: &mut [f64], mut items: &[f64]) {
+    /// Narrow rows are put together into ones of about this length.
+    const WIDE: usize = 32;
+    let (lanes, width) = (S::f64s::LEN, totals.len());
+    if width >= lanes {
+        return add_wide_rows(simd, totals, items);
     }
-    is_done
+    if let [total] = totals {
+        return *total += sum(simd, items);
+    }
+    let mut add_narrow_rows = |items: &[f64]| {
+        for (line, total) in totals.iter_mut().enumerate() {
+            *total += items.iter().skip(line).step_by(width).sum::<f64>();
+        }
+    };
+    if items.len() >= 2 * WIDE {
+        let wide = &mut [-0.0; WIDE][..WIDE - WIDE % width];
+        add_wide_rows(
+            simd,
+            wide,
+            items.split_off(..items.len() - items.len() % wide.len()).unwrap_or_default(),
+        );
+        add_narrow_rows(wide);
+    }
+    add_narrow_rows(items);
 }
 
-/// Whether `add`, which stores its sums of `items` and returns one, rounds nothing.
-fn is_exact(items: &[f64], add: impl FnOnce(&[f64]) -> f64) -> bool {
+/// The rows must have a vector's length or more.
+#[inline(always)]
+fn add_wide_rows<S: Simd>(simd: S, totals: &mut [f64], items: &[f64]) {
+    let (lanes, width) = (S::f64s::LEN, totals.len());
+    // The last vector may repeat some lines, so it is read first.
+    let (last, start) = (width - lanes, S::f64s::from_slice(simd, &totals[width - lanes..]));
+    if items.len() == width {
+        for (total, item) in totals.chunks_exact_mut(lanes).zip(items.chunks_exact(lanes)) {
+            (S::f64s::from_slice(simd, total) + S::f64s::from_slice(simd, item)).store_slice(total);
+        }
+    } else {
+        for line in (0..last).step_by(lanes) {
+            let own = &mut totals[line..line + lanes];
+            down::<S>(S::f64s::from_slice(simd, own), line, width, items, |_, _| ())
+                .store_slice(own);
+        }
+    }
+    down::<S>(start, last, width, items, |_, _| ()).store_slice(&mut totals[last..]);
+}
+
+/// Adds to `total` the vector at `at` in each row, and shows `visit` each sum and its place.
+#[inline(always)]
+fn down<S: Simd>(
+    mut total: S::f64s,
+    mut at: usize,
+    width: usize,
+    items: &[f64],
+    mut visit: impl FnMut(S::f64s, usize),
+) -> S::f64s {
+    while let Some(own) = items.get(at..at + S::f64s::LEN) {
+        total += S::f64s::from_slice(total.token(), own);
+        visit(total, at);
+        at += width;
+    }
+    total
+}
+
+#[inline(always)]
+fn sum<S: Simd>(simd: S, items: &[f64]) -> f64 {
+    let (lanes, mut sums) = (S::f64s::LEN, [S::f64s::splat(simd, -0.0); 4]);
+    let mut rows = items.chunks_exact(4 * lanes);
+    for row in rows.by_ref() {
+        for (sum, own) in sums.iter_mut().zip(row.chunks_exact(lanes)) {
+            *sum += S::f64s::from_slice(simd, own);
+        }
+    }
+    let all =
+        down::<S>((sums[0] + sums[1]) + (sums[2] + sums[3]), 0, lanes, rows.remainder(), |_, _| ());
+    all.reduce_sum() + items[items.len() - items.len() % lanes..].iter().sum::<f64>()
+}
+
+/// Whether `add`, which stores its sums of what `items` has or leads to and returns one, rounds nothing.
+pub fn is_exact<T>(items: &[T], add: impl FnOnce(&[T]) -> f64) -> bool {
     /// The call ends before the flag is read.
     #[inline(never)]
-    fn isolated(items: &[f64], add: impl FnOnce(&[f64]) -> f64) -> f64 {
+    fn isolated<T>(items: &[T], add: impl FnOnce(&[T]) -> f64) -> f64 {
         add(items)
     }
     let sum = isolated(float_environment::forget_rounding(items), add);
@@ -110,21 +172,15 @@ fn along_rows<S: Simd>(
     }
 }
 
-/// Writes the sums after `EACH` row, or else after the last.
 #[inline(always)]
-fn down_columns<S: Simd, const EACH: bool>(
-    simd: S,
-    starts: &[f64],
-    items: &[f64],
-    sums: &mut [f64],
-) {
+fn down_columns<S: Simd>(simd: S, starts: &[f64], items: &[f64], sums: &mut [f64]) {
     let (lanes, width) = (S::f64s::LEN, starts.len());
     if width < lanes {
         for (line, mut total) in starts.iter().copied().enumerate() {
             let mut at = line;
             while let Some(item) = items.get(at) {
                 total += item;
-                (sums[if EACH { at } else { line }], at) = (total, at + width);
+                (sums[at], at) = (total, at + width);
             }
         }
         return;
@@ -132,17 +188,15 @@ fn down_columns<S: Simd, const EACH: bool>(
     for line in (0..width).step_by(lanes) {
         // The last vector may repeat some lines.
         let line = line.min(width - lanes);
-        let (mut at, mut total) = (line, S::f64s::from_slice(simd, &starts[line..line + lanes]));
-        while let Some(own) = items.get(at..at + lanes) {
-            total += S::f64s::from_slice(simd, own);
-            if EACH {
-                total.store_slice(&mut sums[at..at + lanes]);
-            }
-            at += width;
-        }
-        if !EACH {
-            total.store_slice(&mut sums[line..line + lanes]);
-        }
+        let start = S::f64s::from_slice(simd, &starts[line..line + lanes]);
+        down::<S>(
+            start,
+            line,
+            width,
+            items,
+            #[inline(always)]
+            |sum, at| sum.store_slice(&mut sums[at..at + lanes]),
+        );
     }
 }
 

@@ -175,13 +175,13 @@ struct Room<F> {
 impl<F: Fold> Room<F> {
     fn scan_columns(&mut self, codec: &Codec, items: &[u64], width: usize) {
         let Self { before, prefixes, .. } = self;
-        if before.are_plain {
+        if before.are_plain() {
             prefixes.make_plain();
         }
         dispatch!(codec.level, _ => for (row, items) in items.chunks_exact(width).enumerate() {
             before.add_across(0, items);
             let own = row * width..(row + 1) * width;
-            if before.are_plain {
+            if before.are_plain() {
                 prefixes.first[own].copy_from_slice(&before.first[..width]);
             } else {
                 for (target, source) in prefixes.words_mut(own).into_iter().zip(before.words(0..width)) {

@@ -1,6 +1,7 @@
 //! A scatter of elements or short rows, which adds each to its slot's total as it comes.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use samebits_core::Fault;
 
@@ -22,13 +23,13 @@ const TERMS_PER_TOTAL: usize = 8;
 /// Longer rows are added quicker by SIMD, after sorting.
 const LONGEST_ROW: usize = 4;
 
-/// Whether rows are short, and the totals of all slots take memory in proportion to the terms.
+/// Whether rows are short.
 pub fn suits(plan: &SegmentsPlan) -> bool {
     let width = plan.lines.len();
     plan.has_indices()
         && (1..=LONGEST_ROW).contains(&width)
         && width == plan.lines.inner.size
-        && plan.groups.size <= TILE.max(plan.terms.size)
+        && plan.groups.size > 0
 }
 
 /// Writes the slots of the elements of `rows` of `width`, and perhaps some more after them.
@@ -67,13 +68,32 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { plan.places.for_each(level, terms, TILE / width, add_rows) }
     };
+    let (each, is_first) = (TILE / width, AtomicBool::new(true));
+    let (batches, starts) = (slots.div_ceil(each), plan.lines.start);
+    let batch = |number: usize| Batch {
+        plan,
+        codec,
+        starts,
+        width,
+        groups: number * each..slots.min((number + 1) * each),
+    };
+    let start = || {
+        let mut totals = Totals::with_room(slots * width)?;
+        if is_first.swap(false, Ordering::Relaxed) {
+            // SAFETY: as the caller promises.
+            (0..batches).for_each(|number| unsafe { batch(number).append_initial(&mut totals) });
+        } else {
+            totals.clear(slots * width);
+        }
+        Ok(totals)
+    };
     // A thread's totals, and the first fault that it met.
     type Part<F> = (Result<Totals<F>>, Option<Fault>);
     let (totals, fault) = pieces::fold(
         cpu.with_threads((len / TERMS_PER_TOTAL / slots).clamp(1, cpu.threads()))?,
         len,
         width * size + plan.places.check.size as usize,
-        || (Totals::many(slots * width), None),
+        || (start(), None),
         |part: &mut Part<F>, terms| {
             if let (Ok(totals), fault @ None) = part {
                 *fault = add(totals, terms).err();
@@ -88,30 +108,25 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan) -> Result<()> {
             }
         },
     );
-    let mut totals = totals?;
+    let totals = totals?;
     fault.map_or(Ok(()), |fault| Err(Error::of_fault(fault)))?;
 
-    let batches = (0..slots).step_by(TILE / width).map(|first| Batch {
-        plan,
-        codec,
-        starts: plan.lines.start,
-        width,
-        groups: first..slots.min(first + TILE / width),
-    });
     let own = |batch: &Batch| batch.groups.start * width..batch.groups.end * width;
+    // Sorting can fail, so it comes before any result is written.
+    let has_doubts = !totals.are_plain()
+        && (0..batches).any(|number| codec.has_doubts(&totals, own(&batch(number))));
     // SAFETY: as the caller promises.
-    unsafe {
-        batches.clone().for_each(|batch| batch.add_initial(&mut totals, own(&batch).start));
-        // Sorting can fail, so it comes before any result is written.
-        let has_doubts = !totals.are_plain
-            && batches.clone().any(|batch| codec.has_doubts(&totals, own(&batch)));
-        let grouping = has_doubts.then(|| Grouping::new(level, plan)).transpose()?;
-        for batch in batches {
-            codec.write(&batch.tile(2), |results| {
-                results.finish(&totals, own(&batch));
-                grouping.iter().for_each(|grouping| batch.settle(grouping, results));
-            });
+    let grouping = has_doubts.then(|| unsafe { Grouping::new(level, plan) }).transpose()?;
+    pieces::for_each(cpu, batches, TILE * (8 + size), |numbers| {
+        for batch in numbers.map(batch) {
+            // SAFETY: as the caller promises, and only this thread has the batch.
+            unsafe {
+                codec.write(&batch.tile(2), |results| {
+                    results.finish(&totals, own(&batch));
+                    grouping.iter().for_each(|grouping| batch.settle(grouping, results));
+                });
+            }
         }
-    }
+    });
     Ok(())
 }

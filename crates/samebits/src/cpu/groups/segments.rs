@@ -48,62 +48,50 @@ impl Batch<'_> {
         self.codec.items(bytes, wide)
     }
 
-    /// Adds the initial values to the `totals` from `at` on.
+    /// Adds the initial values to the `totals`.
     ///
     /// # Safety
     ///
     /// The plan's inputs must be readable.
-    pub unsafe fn add_initial<F: Fold>(&self, totals: &mut Totals<F>, at: usize) {
+    unsafe fn add_initial<F: Fold>(&self, totals: &mut Totals<F>) {
         let mut buffers = [Buffer::EMPTY; 2];
         // SAFETY: as the caller promises.
         let items = unsafe { self.initial(&mut buffers) };
-        dispatch!(self.codec.level, _ => totals.add_across(at, items));
+        dispatch!(self.codec.level, _ => totals.add_across(0, items));
     }
 
-    /// Starts the `totals` again, from the initial values if there are any.
+    /// Appends the initial values to the `totals`.
     ///
     /// # Safety
     ///
     /// As for [`Batch::add_initial`].
-    unsafe fn start<F: Fold>(&self, totals: &mut Totals<F>) {
-        if !self.plan.has_indices() {
-            return totals.clear(self.len());
-        }
+    pub unsafe fn append_initial<F: Fold>(&self, totals: &mut Totals<F>) {
         let mut buffers = [Buffer::EMPTY; 2];
         // SAFETY: as the caller promises.
         let items = unsafe { self.initial(&mut buffers) };
-        dispatch!(self.codec.level, _ => totals.start_with(items));
+        dispatch!(self.codec.level, _ => totals.extend(items));
     }
 
-    /// Adds some of the batch's `terms` to its `totals`.
+    /// Writes the results, from all the terms.
     ///
     /// # Safety
     ///
-    /// As for [`Batch::add_initial`].
-    unsafe fn add<F: Fold>(
-        &self,
-        grouping: &Grouping,
-        totals: &mut Totals<F>,
-        terms: Range<usize>,
-    ) {
-        let ([mut raw, mut wide], width) = ([Buffer::EMPTY; 2], self.width);
-        let ends = &grouping.offsets[self.groups.start + 1..=self.groups.end];
-        let mut group = ends.partition_point(|&end| end <= terms.start);
-        for first in terms.clone().step_by(TILE / width) {
-            let last = terms.end.min(first + TILE / width);
-            // SAFETY: as the caller promises.
-            let bytes = unsafe {
-                grouping.elements(self.plan, (self.starts[0], width), first..last, &mut raw)
-            };
-            let items = self.codec.items(bytes, &mut wide);
-            dispatch!(self.codec.level, _ => {
-                let mut next = first;
-                while next < last {
-                    let end = ends[group].min(last);
-                    totals.add_rows(self.codec.level, group * width, width, &items[(next - first) * width..(end - first) * width]);
-                    (next, group) = (end, group + usize::from(end == ends[group]));
-                }
-            });
+    /// As for [`Batch::finish`].
+    unsafe fn reduce<F: Fold>(&self, grouping: &Grouping, totals: &mut Totals<F>) {
+        let (terms, has_initial) = (grouping.terms(self.groups.clone()), self.plan.has_indices());
+        // SAFETY: as the caller promises.
+        unsafe {
+            if F::SPILLS && has_initial && terms.is_empty() {
+                let mut buffer = Buffer::EMPTY;
+                let initial = items::elements(&self.tile(1), self.plan.input.size(), &mut buffer);
+                return self.codec.write(&self.tile(2), |results| results.set_to_terms(initial));
+            }
+            totals.clear(if has_initial { 0 } else { self.len() });
+            if has_initial {
+                self.append_initial(totals);
+            }
+            self.add(grouping, totals, terms);
+            self.finish(grouping, totals);
         }
     }
 
@@ -175,7 +163,8 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan, grouping: &Grouping) {
         return;
     }
     let is_far = lines.inner.strides[0].unsigned_abs() > memory::CACHE_LINE;
-    let width = lines.inner.size.min(if is_far { FAR_LINES } else { TILE / 2 });
+    let strips = lines.inner.size.div_ceil(if is_far { FAR_LINES } else { TILE });
+    let width = lines.inner.size.div_ceil(strips).next_multiple_of(FAR_LINES).min(lines.inner.size);
     let each = (TILE / width).min(count);
     let (along, codec) =
         (count.div_ceil(each), &Codec::new(cpu, plan.task, plan.input, plan.output));
@@ -200,14 +189,10 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan, grouping: &Grouping) {
                 continue;
             }
             // SAFETY: as the caller promises, and only this thread has the batch.
-            unsafe {
-                batch.start(totals);
-                batch.add(grouping, totals, grouping.terms(batch.groups.clone()));
-                batch.finish(grouping, totals);
-            }
+            unsafe { batch.reduce(grouping, totals) };
         }
     };
-    let start = || (Totals::few(width * each), Vec::new());
+    let start = || (Totals::few(0), Vec::new());
     let (_, heavy) =
         pieces::fold(cpu, batches, bytes, start, light, |own, other| own.1.extend(other.1));
     for batch in heavy.into_iter().map(batch) {
@@ -222,7 +207,7 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan, grouping: &Grouping) {
         // SAFETY: as the caller promises, and the other threads are done.
         unsafe {
             if plan.has_indices() {
-                batch.add_initial(&mut totals, 0);
+                batch.add_initial(&mut totals);
             }
             batch.finish(grouping, &totals);
         }

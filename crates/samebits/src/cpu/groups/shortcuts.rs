@@ -53,7 +53,7 @@ impl<F: Fold> Tile<'_, F> {
     /// Whether `count` words hold all of each total.
     fn totals_fit(&self, count: usize) -> bool {
         let is_zero = |words: &&[u64]| words.iter().fold(0, |bits, word| bits | word) << 1 == 0;
-        self.before.are_plain
+        self.before.are_plain()
             || self.before.words(0..self.lines.starts())[count..].iter().all(is_zero)
     }
 

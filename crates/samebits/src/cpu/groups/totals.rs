@@ -11,7 +11,7 @@ use super::folds::{Fold, State};
 use super::items::TILE;
 use super::plain;
 use crate::Result;
-use crate::cpu::zeros;
+use crate::cpu::with_room;
 
 /// The totals that are added side by side along one long run.
 const LANES: usize = 16;
@@ -27,63 +27,88 @@ impl Losses {
 /// One array for each word.
 pub struct Totals<F> {
     pub first: Vec<u64>,
+    /// A word that is zero in all totals may be empty, if those after it are.
     rest: [Vec<u64>; 3],
-    /// Whether the other words are all zero, so that the first are the exact results.
-    pub are_plain: bool,
     fold: PhantomData<fn(F)>,
 }
 
 impl<F: Fold> Totals<F> {
     /// For a number that fits a cache.
     pub fn few(len: usize) -> Self {
-        let rest = [(); 3].map(|()| vec![0; if F::SPILLS { len } else { 0 }]);
-        Self { first: vec![F::START; len], rest, are_plain: true, fold: PhantomData }
+        Self { first: vec![F::START; len], rest: Default::default(), fold: PhantomData }
     }
 
-    /// For any number. The pages of the other words are touched only where those change.
-    pub fn many(len: usize) -> Result<Self> {
-        let ([a, b, c], mut first) =
-            ([(); 3].map(|()| zeros(if F::SPILLS { len } else { 0 })), zeros(len)?);
-        first.fill(F::START);
-        Ok(Self { first, rest: [a?, b?, c?], are_plain: true, fold: PhantomData })
+    /// No totals yet, and room for any number.
+    pub fn with_room(len: usize) -> Result<Self> {
+        let [a, b, c] = [(); 3].map(|()| with_room(if F::SPILLS { len } else { 0 }));
+        Ok(Self { first: with_room(len)?, rest: [a?, b?, c?], fold: PhantomData })
     }
 
-    /// Starts the first `len` again. The others must be unused.
+    /// Whether the first words are the exact results.
+    #[inline(always)]
+    pub fn are_plain(&self) -> bool {
+        !F::SPILLS || self.rest[0].is_empty()
+    }
+
+    /// Starts again with `len` totals of no items.
     pub fn clear(&mut self, len: usize) {
-        self.first[..len].fill(F::START);
+        self.first.clear();
+        self.first.resize(len, F::START);
         self.make_plain();
     }
 
-    /// Starts again with one of `items` in each of the first totals. The others must be unused.
+    /// Starts again with a total for each of `items`.
     #[inline(always)]
     pub fn start_with(&mut self, items: &[u64]) {
-        self.make_plain();
-        self.first[..items.len()].copy_from_slice(items);
+        self.clear(0);
+        self.extend(items);
+    }
+
+    /// Appends a total for each of `items`.
+    #[inline(always)]
+    pub fn extend(&mut self, items: &[u64]) {
+        let start = self.first.len();
+        self.first.extend_from_slice(items);
+        if !self.are_plain() {
+            self.spill(3);
+        }
         if F::SPILLS && !plain::are_finite(cast_slice(items)) {
             for (at, &item) in items.iter().enumerate() {
-                self.set(at, F::add([F::START, 0, 0, 0], item));
+                self.set(start + at, F::add([F::START, 0, 0, 0], item));
             }
         }
     }
 
     /// Clears the other words.
     pub fn make_plain(&mut self) {
-        if !std::mem::replace(&mut self.are_plain, true) {
-            self.rest.iter_mut().for_each(|words| words.fill(0));
+        self.rest.iter_mut().for_each(Vec::clear);
+    }
+
+    /// Gives all totals `count` of the other words.
+    #[inline(always)]
+    fn spill(&mut self, count: usize) {
+        #[inline(never)]
+        fn fill(rest: &mut [Vec<u64>], len: usize) {
+            rest.iter_mut().for_each(|words| words.resize(len, 0));
+        }
+        if self.rest[count - 1].len() != self.first.len() {
+            fill(&mut self.rest[..count], self.first.len());
         }
     }
 
-    /// The words of some totals of a fold that spills.
+    /// The words of up to a [`TILE`] of totals.
     #[inline(always)]
     pub fn words(&self, range: Range<usize>) -> [&[u64]; 4] {
-        let [b, c, d] = &self.rest;
-        [&self.first[range.clone()], &b[range.clone()], &c[range.clone()], &d[range]]
+        static ZEROS: [u64; TILE] = [0; TILE];
+        let other =
+            |word: usize| self.rest[word].get(range.clone()).unwrap_or(&ZEROS[..range.len()]);
+        [&self.first[range.clone()], other(0), other(1), other(2)]
     }
 
-    /// Likewise, to be changed in any way.
+    /// The words of some totals of a fold that spills, to be changed in any way.
     #[inline(always)]
     pub fn words_mut(&mut self, range: Range<usize>) -> [&mut [u64]; 4] {
-        self.are_plain = false;
+        self.spill(3);
         let [b, c, d] = &mut self.rest;
         [
             &mut self.first[range.clone()],
@@ -95,17 +120,15 @@ impl<F: Fold> Totals<F> {
 
     #[inline(always)]
     pub fn get(&self, at: usize) -> State {
-        if !F::SPILLS || self.are_plain {
-            return [self.first[at], 0, 0, 0];
-        }
-        [self.first[at], self.rest[0][at], self.rest[1][at], self.rest[2][at]]
+        let other = |word: usize| *self.rest[word].get(at).filter(|_| F::SPILLS).unwrap_or(&0);
+        [self.first[at], other(0), other(1), other(2)]
     }
 
     #[inline(always)]
     pub fn set(&mut self, at: usize, state: State) {
         self.first[at] = state[0];
-        if F::SPILLS && (!self.are_plain || state[1] | state[2] | state[3] != 0) {
-            self.are_plain = false;
+        if F::SPILLS && (!self.are_plain() || state[1] | state[2] | state[3] != 0) {
+            self.spill(3);
             [self.rest[0][at], self.rest[1][at], self.rest[2][at]] = [state[1], state[2], state[3]];
         }
     }
@@ -123,10 +146,11 @@ impl<F: Fold> Totals<F> {
         if !add_to_words::<F>(level, ahead, &mut self.first, slots, items, lost) {
             return;
         }
-        let [_, lows, slacks, specials] = self.words_mut(0..self.first.len());
-        if !add_to_words::<F>(level, ahead, lows, slots, lost, lost_again) {
+        self.spill(1);
+        if !add_to_words::<F>(level, ahead, &mut self.rest[0], slots, lost, lost_again) {
             return;
         }
+        let [_, _, slacks, specials] = self.words_mut(0..self.first.len());
         for ((&slot, &item), &lost) in slots.iter().zip(items).zip(&*lost_again) {
             slacks[slot] = (f64::from_bits(slacks[slot]) + f64::from_bits(lost).abs()).to_bits();
             if !f64::from_bits(item).is_finite() {
@@ -139,10 +163,10 @@ impl<F: Fold> Totals<F> {
     #[inline(always)]
     pub fn add_across(&mut self, at: usize, items: &[u64]) {
         let (range, mut spills) = (at..at + items.len(), 0_u64);
-        let firsts = &mut self.first[range.clone()];
+        let (are_plain, firsts) = (self.are_plain(), &mut self.first[range.clone()]);
         if F::SPILLS {
             // Where sums often round, a look at a few saves the whole pass.
-            let is_hopeless = !self.are_plain
+            let is_hopeless = !are_plain
                 && firsts
                     .iter()
                     .zip(items)
@@ -170,20 +194,8 @@ impl<F: Fold> Totals<F> {
 
     /// Adds rows of `width` items to as many totals from `at` on.
     #[inline(always)]
-    pub fn add_rows(&mut self, level: Level, at: usize, width: usize, mut items: &[u64]) {
-        if F::SPILLS
-            && self.are_plain
-            && width >= LANES
-            && items.len() > 2 * width
-            && plain::add_rows(
-                level,
-                cast_slice_mut(&mut self.first[at..at + width]),
-                cast_slice(items),
-            )
-        {
-            return;
-        }
-        if width <= LANES && items.len() >= 8 * LANES {
+    pub fn add_rows(&mut self, at: usize, width: usize, mut items: &[u64]) {
+        if width <= LANES && items.len() >= LANES * if width == 1 { 2 } else { 8 } {
             items = self.add_in_lanes(at, width, items);
         }
         if width >= 8 {
@@ -197,7 +209,7 @@ impl<F: Fold> Totals<F> {
             while let Some(&item) = items.get(next) {
                 // Once a sum has rounded, the next is a branch that cannot be predicted.
                 state = match F::add_to_first(state[0], item) {
-                    _ if !self.are_plain => F::add(state, item),
+                    _ if !self.are_plain() => F::add(state, item),
                     (first, true) => [first, state[1], state[2], state[3]],
                     _ => F::add(state, item),
                 };
@@ -211,7 +223,7 @@ impl<F: Fold> Totals<F> {
     #[inline(always)]
     pub fn add_in_lanes<'a>(&mut self, at: usize, width: usize, mut items: &'a [u64]) -> &'a [u64] {
         // The lanes beyond whole rows are added and then dropped.
-        let (mut lanes, used) =
+        let (mut lanes, mut used) =
             ([[F::START; LANES], [0; LANES], [0; LANES], [0; LANES]], LANES - LANES % width);
         let [a, b, c, d] = &mut lanes;
         while let Some(row) = items.first_chunk::<LANES>() {
@@ -219,6 +231,17 @@ impl<F: Fold> Totals<F> {
             for lane in 0..LANES {
                 [a[lane], b[lane], c[lane], d[lane]] =
                     F::add([a[lane], b[lane], c[lane], d[lane]], row[lane]);
+            }
+        }
+        for half in [LANES / 2, LANES / 4, LANES / 8, 1] {
+            if used == 2 * half && width <= half && width.is_power_of_two() {
+                for (lane, other) in (0..half).zip(half..) {
+                    [a[lane], b[lane], c[lane], d[lane]] = F::merge(
+                        [a[lane], b[lane], c[lane], d[lane]],
+                        [a[other], b[other], c[other], d[other]],
+                    );
+                }
+                used = half;
             }
         }
         for (lane, at) in (0..used).zip((at..at + width).cycle()) {
