@@ -44,7 +44,8 @@ def test_reductions_answer_and_the_rest_refuse(kind, axis, suffix):
             with pytest.raises((lacking, MemoryError, ValueError), match=r"(?i)alloc|mem|most"):
                 call(huge)
             continue
-        actual, expected = get(parts(call(huge))[0]), parts(call(few))[0]
+        actual, expected = parts(call(huge))[0], parts(call(few))[0]
+        actual = actual if isinstance(actual, np.ndarray) else get(actual)
         if operation.startswith("arg") and not own and axis:
             expected = expected // FEW * HUGE
         assert_same_bits(actual, expected * GROWTH[operation] if operation in GROWTH else expected)

@@ -20,7 +20,7 @@ pub(super) use fetch::{Reading, store_all};
 pub(super) use finish::{add_parts, round};
 pub(super) use lanes::Outputs;
 use samebits_core::statistic::Terms;
-pub(super) use tallies::Fpu;
+pub(super) use tallies::{Fpu, Vectors};
 
 use super::Cpu;
 use super::memory::with_word;

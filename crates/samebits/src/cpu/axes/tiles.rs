@@ -160,9 +160,10 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, reading: Reading, loops: &dyn Loops
                         loops.merge(level, states, &room[0], width);
                     });
                 };
-                let mut states = pieces::fold(cpu, len, bytes, fresh, add, |states, others| {
-                    loops.merge(level, states, &others, width)
-                });
+                let mut states =
+                    pieces::fold_unordered(cpu, len, bytes, fresh, add, |states, others| {
+                        loops.merge(level, states, &others, width)
+                    });
                 loops.finish(level, &mut states, false, outputs);
             }
             if doubts.is_empty() {

@@ -1,8 +1,12 @@
 //! The kinds of totals.
 
-use samebits_core::statistic::{Adding, Running, TallyState};
+use fearless_simd::prelude::*;
+use samebits_core::statistic::{Adding, Running, Tally, TallyState};
 
-use crate::cpu::axes::Fpu;
+use crate::cpu::axes::{Fpu, Vectors};
+
+/// The totals that are added side by side along one long run.
+pub const LANES: usize = 16;
 
 /// A total. Its *first* word is mostly all that changes.
 pub type State = [u64; 4];
@@ -25,6 +29,22 @@ pub trait Fold {
     #[inline(always)]
     fn merge(a: State, b: State) -> State {
         Self::add(a, b[0])
+    }
+
+    /// The words of the totals of `rows` of [`LANES`] items that start `step` apart.
+    #[inline(always)]
+    fn of_lanes<S: Simd>(simd: S, items: &[u64], rows: usize, step: usize) -> [[u64; LANES]; 4] {
+        let mut words = [[Self::START; LANES], [0; LANES], [0; LANES], [0; LANES]];
+        for (number, firsts) in words[0].chunks_exact_mut(S::u64s::LEN).enumerate() {
+            let mut totals = S::u64s::splat(simd, Self::START);
+            for at in (0..rows).map(|row| row * step + number * S::u64s::LEN) {
+                let own = &items[at..at + S::u64s::LEN];
+                totals =
+                    S::u64s::from_fn(simd, |lane| Self::add_to_first(totals[lane], own[lane]).0);
+            }
+            totals.store_slice(firsts);
+        }
+        words
     }
 }
 
@@ -83,5 +103,23 @@ impl Fold for Sum {
     #[inline(always)]
     fn merge(a: State, b: State) -> State {
         words(<Running as Adding<Fpu>>::merge(tally(a), tally(b)))
+    }
+
+    #[inline(always)]
+    fn of_lanes<S: Simd>(simd: S, items: &[u64], rows: usize, step: usize) -> [[u64; LANES]; 4] {
+        let (mut words, lanes) = ([[0.0; LANES]; 4], S::f64s::LEN);
+        let items: &[f64] = bytemuck::cast_slice(items);
+        for first in (0..LANES).step_by(lanes) {
+            let mut state = [S::f64s::splat(simd, 0.0); 4];
+            state[0] = S::f64s::splat(simd, Running::START[0]);
+            for at in (0..rows).map(|row| row * step + first) {
+                let own = S::f64s::from_slice(simd, &items[at..at + lanes]);
+                state = <Running as Adding<Vectors<S>>>::add(state, own, own);
+            }
+            for (word, words) in state.into_iter().zip(&mut words) {
+                word.store_slice(&mut words[first..first + lanes]);
+            }
+        }
+        bytemuck::cast(words)
     }
 }

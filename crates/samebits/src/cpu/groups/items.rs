@@ -11,13 +11,15 @@ use super::folds::{Fold, tally};
 use super::totals::Totals;
 use crate::DType;
 use crate::cpu::axes::{Fpu, Outputs, Reading, add_parts, round, store_all};
-use crate::cpu::memory::{self, Buffer, with_word};
-use crate::cpu::{Cpu, map};
+use crate::cpu::memory::{self, Buffer, with_word, words};
+use crate::cpu::{Cpu, f16c, map};
 use crate::reduce::Task;
 use crate::walk::{Axis, Walk};
 
 /// The most items or results that are handled at once.
 pub const TILE: usize = Buffer::BYTES / 8;
+
+pub static ZEROS: [u64; TILE] = [0; TILE];
 
 /// The elements at `address` and along two axes, the faster first, each given as a length and a stride.
 pub fn tile(address: usize, fast: (usize, isize), slow: (usize, isize)) -> Walk<1> {
@@ -80,16 +82,48 @@ impl Codec {
         Self { level: cpu.simd().level(), input, output, task, estimator }
     }
 
+    pub fn has_common_floats(&self) -> bool {
+        matches!(self.input, DType::F32 | DType::F16 | DType::BF16)
+    }
+
+    /// Has `take` put the value of each element into its target. Their type must be a
+    /// [common float](Self::has_common_floats). Unlike a cast, this need not give NaNs one code.
+    pub fn widen_into<T>(&self, bytes: &[u8], targets: &mut [T], take: impl Fn(&mut T, f64)) {
+        let (&Self { level, input, .. }, mut buffer) = (self, Buffer::EMPTY);
+        if input == DType::BF16 {
+            return dispatch!(level, _ => for (target, code) in targets.iter_mut().zip(words::<u16>(bytes)) {
+                take(target, f32::from_bits(u32::from(code) << 16).into());
+            });
+        }
+        let singles = if input == DType::F32 {
+            bytes
+        } else {
+            let singles = buffer.filled(targets.len(), 0.0);
+            dispatch!(level, simd => f16c::widen(simd, bytes, singles));
+            bytemuck::cast_slice(singles)
+        };
+        dispatch!(level, _ => for (target, code) in targets.iter_mut().zip(words::<u32>(singles)) {
+            take(target, f32::from_bits(code).into());
+        });
+    }
+
     /// The items of the aligned elements in `bytes`.
     pub fn items<'a>(&self, bytes: &'a [u8], buffer: &'a mut Buffer) -> &'a [u64] {
         let Self { level, input, ref task, .. } = *self;
-        if self.estimator.is_some() && matches!(input, DType::F32 | DType::F16) {
-            let mut singles = Buffer::EMPTY;
-            let bytes = Reading { level, input, items: DType::F32 }.widen(bytes, &mut singles);
-            // Unlike a cast, this need not give NaNs one code.
-            let widen = |out: &mut [MaybeUninit<u8>]| dispatch!(level, _ => map::each([bytes], out, (), |_, [code]: [u32; 1]| f64::from(f32::from_bits(code)).to_bits()));
+        if self.estimator.is_some() && self.has_common_floats() {
+            let widen = |out: &mut [MaybeUninit<u8>]| {
+                let write = |target: &mut [MaybeUninit<u8>; 8], value: f64| {
+                    *target = value.to_ne_bytes().map(MaybeUninit::new)
+                };
+                self.widen_into(bytes, out.as_chunks_mut().0, write);
+            };
             // SAFETY: the loop fills its output.
-            return bytemuck::cast_slice(unsafe { buffer.computed(bytes.len() * 2, widen) });
+            return bytemuck::cast_slice(unsafe {
+                buffer.computed(bytes.len() / input.size() * 8, widen)
+            });
+        }
+        if input.size() == 8 && matches!(task, Task::Wrapping { .. }) {
+            return bytemuck::cast_slice(bytes);
         }
         if self.estimator.is_some() {
             return bytemuck::cast_slice(
@@ -181,7 +215,13 @@ impl Results<'_> {
 
     /// Sets all sums to what is exactly one of `highs` plus one of `lows`, far from overflow.
     pub fn round_pairs(&mut self, highs: &mut [f64], lows: &[f64]) {
-        let estimator = self.codec.estimator.as_ref().expect("only sums are rounded");
+        let (estimator, zeros) =
+            (self.codec.estimator.as_ref().expect("only sums are rounded"), &ZEROS[..self.len]);
+        let words = [highs, lows, bytemuck::cast_slice(zeros), &[]];
+        // SAFETY: as in `set`, and there are at most as many slacks as results.
+        if unsafe { add_parts(self.codec.level, words, &self.outputs()) } {
+            return;
+        }
         dispatch!(self.codec.level, _ => {
             let estimator = *estimator;
             for (high, &low) in highs.iter_mut().zip(lows) {

@@ -220,7 +220,9 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &ScanPlan) {
     let bytes = plan.input.size() + plan.output.size();
     let threads = pieces::threads_for(cpu, (lines.len() * len).saturating_mul(bytes));
     let most = if has_columns {
-        lines.len().div_ceil(threads).clamp(FEW_LINES, TILE)
+        // Totals in two parts cost as much for each tile as several rows do.
+        let widest = if plan.input.size() == 8 { TILE / 8 } else { TILE };
+        lines.len().div_ceil(threads).clamp(FEW_LINES, widest)
     } else {
         (TILE / len).max(1)
     };
@@ -279,5 +281,5 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &ScanPlan) {
             unsafe { strip.scan(positions, room) };
         }
     };
-    pieces::fold(cpu, strips * stretches, bytes, start, scan, |_, _| ());
+    pieces::fold_unordered(cpu, strips * stretches, bytes, start, scan, |_, _| ());
 }

@@ -193,8 +193,9 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan, grouping: &Grouping) {
         }
     };
     let start = || (Totals::few(0), Vec::new());
-    let (_, heavy) =
-        pieces::fold(cpu, batches, bytes, start, light, |own, other| own.1.extend(other.1));
+    let (_, heavy) = pieces::fold_unordered(cpu, batches, bytes, start, light, |own, other| {
+        own.1.extend(other.1)
+    });
     for batch in heavy.into_iter().map(batch) {
         let terms = grouping.terms(batch.groups.clone());
         // SAFETY: as the caller promises.
@@ -203,7 +204,8 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan, grouping: &Grouping) {
         };
         let (start, merge) =
             (|| Totals::few(batch.len()), |own: &mut Totals<F>, other| own.merge(&other));
-        let mut totals = pieces::fold(cpu, terms.len(), batch.width * size, start, add, merge);
+        let mut totals =
+            pieces::fold_unordered(cpu, terms.len(), batch.width * size, start, add, merge);
         // SAFETY: as the caller promises, and the other threads are done.
         unsafe {
             if plan.has_indices() {

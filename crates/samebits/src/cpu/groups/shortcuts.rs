@@ -99,8 +99,7 @@ impl<F: Fold> Tile<'_, F> {
         if is_sure && is_exact {
             self.before.set(0, Sum::add(before, total.to_bits()));
         } else if is_sure {
-            let rest =
-                dispatch!(codec.level, _ => self.before.add_in_lanes(0, 1, cast_slice(items)));
+            let rest = dispatch!(codec.level, simd => self.before.add_in_lanes(simd, 0, 1, cast_slice(items)));
             self.before.set(0, rest.iter().copied().fold(self.before.get(0), Sum::add));
         }
         is_sure

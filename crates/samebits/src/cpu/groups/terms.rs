@@ -108,8 +108,8 @@ impl Batch<'_> {
                         return self.raise(&mut totals.first, bytes, runs);
                     }
                     let items = codec.items(bytes, &mut buffer);
-                    dispatch!(codec.level, _ => for (at, run) in runs {
-                        totals.add_rows(at, width, &items[run]);
+                    dispatch!(codec.level, simd => for (at, run) in runs {
+                        totals.add_rows(simd, at, width, &items[run]);
                     });
                 });
             }
@@ -134,6 +134,10 @@ impl Batch<'_> {
         let sums = room.filled(last + width - start, -0.0);
         let is_exact = plain::is_exact(std::slice::from_ref(grouping), |grouping| {
             let mut add_tile = |bytes: &[u8], runs: Runs| {
+                if runs.terms.len() == 1 && codec.has_common_floats() {
+                    let sums = &mut sums[runs.group * width - start..][..width];
+                    return codec.widen_into(bytes, sums, |sum, value| *sum += value);
+                }
                 let items = cast_slice(codec.items(bytes, &mut buffer));
                 dispatch!(codec.level, simd => for (at, run) in runs.filter(|(_, run)| !run.is_empty()) {
                     plain::add_rows(simd, &mut sums[at - start..][..width], &items[run]);

@@ -4,17 +4,14 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 
 use super::ahead::Ahead;
-use super::folds::{Fold, State};
-use super::items::TILE;
+use super::folds::{Fold, LANES, State};
+use super::items::{TILE, ZEROS};
 use super::plain;
 use crate::Result;
 use crate::cpu::with_room;
-
-/// The totals that are added side by side along one long run.
-const LANES: usize = 16;
 
 /// Room for what a tile of items loses in the first and in the second words.
 #[repr(align(64))]
@@ -99,7 +96,6 @@ impl<F: Fold> Totals<F> {
     /// The words of up to a [`TILE`] of totals.
     #[inline(always)]
     pub fn words(&self, range: Range<usize>) -> [&[u64]; 4] {
-        static ZEROS: [u64; TILE] = [0; TILE];
         let other =
             |word: usize| self.rest[word].get(range.clone()).unwrap_or(&ZEROS[..range.len()]);
         [&self.first[range.clone()], other(0), other(1), other(2)]
@@ -194,9 +190,13 @@ impl<F: Fold> Totals<F> {
 
     /// Adds rows of `width` items to as many totals from `at` on.
     #[inline(always)]
-    pub fn add_rows(&mut self, at: usize, width: usize, mut items: &[u64]) {
+    pub fn add_rows<S: Simd>(&mut self, simd: S, at: usize, width: usize, mut items: &[u64]) {
+        if !F::SPILLS && width == 1 {
+            let add = |first, &item| F::add_to_first(first, item).0;
+            return self.first[at] = items.iter().fold(self.first[at], add);
+        }
         if width <= LANES && items.len() >= LANES * if width == 1 { 2 } else { 8 } {
-            items = self.add_in_lanes(at, width, items);
+            items = self.add_in_lanes(simd, at, width, items);
         }
         if width >= 8 {
             for row in items.chunks_exact(width) {
@@ -221,18 +221,18 @@ impl<F: Fold> Totals<F> {
 
     /// Adds most rows of a `width` up to [`LANES`], several at a time, and returns the others.
     #[inline(always)]
-    pub fn add_in_lanes<'a>(&mut self, at: usize, width: usize, mut items: &'a [u64]) -> &'a [u64] {
+    pub fn add_in_lanes<'a, S: Simd>(
+        &mut self,
+        simd: S,
+        at: usize,
+        width: usize,
+        items: &'a [u64],
+    ) -> &'a [u64] {
         // The lanes beyond whole rows are added and then dropped.
-        let (mut lanes, mut used) =
-            ([[F::START; LANES], [0; LANES], [0; LANES], [0; LANES]], LANES - LANES % width);
-        let [a, b, c, d] = &mut lanes;
-        while let Some(row) = items.first_chunk::<LANES>() {
-            items = &items[used..];
-            for lane in 0..LANES {
-                [a[lane], b[lane], c[lane], d[lane]] =
-                    F::add([a[lane], b[lane], c[lane], d[lane]], row[lane]);
-            }
-        }
+        let mut used = LANES - LANES % width;
+        let rows = (items.len() + used).saturating_sub(LANES) / used;
+        let ([mut a, mut b, mut c, mut d], others) =
+            (F::of_lanes(simd, items, rows, used), &items[rows * used..]);
         for half in [LANES / 2, LANES / 4, LANES / 8, 1] {
             if used == 2 * half && width <= half && width.is_power_of_two() {
                 for (lane, other) in (0..half).zip(half..) {
@@ -247,7 +247,7 @@ impl<F: Fold> Totals<F> {
         for (lane, at) in (0..used).zip((at..at + width).cycle()) {
             self.set(at, F::merge(self.get(at), [a[lane], b[lane], c[lane], d[lane]]));
         }
-        items
+        others
     }
 
     pub fn merge(&mut self, other: &Self) {

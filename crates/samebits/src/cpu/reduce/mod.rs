@@ -92,5 +92,5 @@ unsafe fn fold<T: Default + Send>(
         unsafe { memory::for_each_slice(&plan.walk, size, positions, &mut add_slice) };
     };
     let traffic = plan.walk.inner.strides[0].unsigned_abs().clamp(size, CACHE_LINE);
-    pieces::fold(cpu, plan.walk.len(), traffic, T::default, add_positions, merge)
+    pieces::fold_unordered(cpu, plan.walk.len(), traffic, T::default, add_positions, merge)
 }
