@@ -51,7 +51,7 @@ def _cast(dtype: str) -> Operation:
     def call(x: Any) -> Any:
         return sb.cast(x, dtype)
 
-    # PyTorch rounds twice from 64 bits, so it cannot be the check. Without a copy it may do nothing.
+    # PyTorch rounds twice from 64 bits, so it is no check. Without a copy it may do nothing.
     target = getattr(torch, dtype)
     peers = {"torch": lambda x: x.to(target, copy=True), "numpy": lambda x: x.astype(dtype)}
     return Operation(call, checks.same_on_the_baseline(call), peers)
@@ -139,7 +139,7 @@ def _xsum(x: np.ndarray) -> float:
 
 
 def _order(name: str) -> Operation:
-    """Along the last axis. "top_" is followed by a k, and the values of a sort by key are the keys."""
+    """Along the last axis. "top_" is followed by a k. A sort by key has its keys as values."""
     k = int(name.removeprefix("top_")) if name.startswith("top_") else None
 
     def is_right(x: Tensor, result: Any) -> bool:

@@ -81,6 +81,12 @@ impl Cast {
         }
     }
 
+    /// Whether the input, which has the size of `In`, is `f16`.
+    #[inline(always)]
+    pub fn takes_f16<In: Word>(&self) -> bool {
+        In::BITS == 16 && self.source == Source::Float
+    }
+
     /// Whether an input that is too large becomes the largest finite value.
     pub fn saturates(&self, output: Format) -> bool {
         self.limit == output.max_finite()
@@ -98,7 +104,7 @@ impl Cast {
 
     /// Like [`Cast::apply`] for the bits of an `f32` or `f64`, whatever the input type.
     #[inline(always)]
-    pub(crate) fn of_float<In: Word, Out: Word>(&self, code: In) -> Out {
+    pub fn of_float<In: Word, Out: Word>(&self, code: In) -> Out {
         Self { source: Source::Float, ..*self }.apply(code)
     }
 

@@ -34,10 +34,13 @@ pub fn refine<F: Float, R: Row<F>>(
                 #[inline(always)]
                 |x| (x, finer.of::<true>(grid.remainder(x * factor))),
             )?;
-            if lacks_bits {
-                let units = (total.units << (grid.unit - finer.unit)) + more.units;
-                (grid, unit, total) = (finer, finer.unit, Total { units, ..more });
-            }
+            let units = (total.units << (grid.unit - finer.unit)).wrapping_add(more.units);
+            // After a branch here, the compiler would compute the remainders before it knows that they are needed.
+            (grid, unit, total) = core::hint::select_unpredictable(
+                lacks_bits,
+                (finer, finer.unit, Total { units, ..more }),
+                (grid, unit, total),
+            );
         }
         // An exact total gets its bits as zeros.
         let zeros = (total.units.unsigned_abs() | 1).leading_zeros() + 1;

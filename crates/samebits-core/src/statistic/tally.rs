@@ -80,6 +80,16 @@ impl<L: Lanes, T: Tally + Adding<L>> Adding<L> for CountingNan<T> {
 /// it is exact, which decides ties.
 pub struct FineSum;
 
+impl FineSum {
+    /// The sum as an `f64`, and bits that are all clear if that is sure to be the rounded sum.
+    #[inline(always)]
+    pub fn rounded([high, low, slack, _]: TallyState) -> (f64, u64) {
+        // Adding a zero would lose the sign of -0.
+        let sum = if low == 0.0 { high } else { high + low };
+        (sum, (slack + sum * 0.0).to_bits())
+    }
+}
+
 impl Tally for FineSum {
     const TERMS: Terms = Terms::Values;
     const WORDS: usize = 3;

@@ -100,7 +100,8 @@ impl<F: SliceFold, const LINES: usize, const LOADS: usize> Lines<'_, F, LINES, L
     #[inline(always)]
     fn node(&self, level: u32, node: u64) -> u64 {
         let Segmented { terms, sharing, nodes, lines, .. } = self.parameter;
-        let below: u64 = (1..level).map(|lower| terms.len >> (lower * sharing.fan_bits)).sum();
+        let below: u64 =
+            (1..level).map(|lower| terms.len >> Sharing::node_bits(sharing.fan_bits, lower)).sum();
         nodes + NODE_BYTES * ((below + node) * lines.count + self.first)
     }
 
@@ -141,9 +142,15 @@ impl<F: SliceFold, const LINES: usize, const LOADS: usize> Lines<'_, F, LINES, L
             states = core::array::from_fn(
                 #[inline(always)]
                 |line| {
-                    let word = |word| {
-                        hardware::load(address + NODE_BYTES * line as u64 + 8 * u64::from(word))
-                    };
+                    let packets: [Packet; 2] = core::array::from_fn(|half| {
+                        let own = address + NODE_BYTES * line as u64 + 16 * half as u64;
+                        if 2 * half < F::WORDS {
+                            Packet::load(own, 8 * (F::WORDS - 2 * half).min(2))
+                        } else {
+                            Packet([0; 4])
+                        }
+                    });
+                    let word = |word: u32| packets[word as usize / 2].lane(word as usize % 2);
                     F::merge(states[line], state_from::<F>(word))
                 },
             );
@@ -203,6 +210,7 @@ impl<F: SliceFold, const LINES: usize, const LOADS: usize> Lines<'_, F, LINES, L
         let (mut states, mut left, mut step) = ([F::start(); LINES], terms, 0);
         while hardware::ballot(left.start < left.end) != 0 {
             let (level, is_after) = (hardware::opaque(step) / 2, step % 2 == 1);
+            let fan_bits = if level == 0 { fan_bits[0] } else { fan_bits[1] };
             let filled = (left.start + ((1 << fan_bits) - 1)) >> fan_bits..left.end >> fan_bits;
             let part = if level == levels || filled.start >= filled.end {
                 core::mem::replace(&mut left, 0..0)
@@ -245,7 +253,8 @@ impl<F: SliceFold, const LINES: usize, const LOADS: usize> Lines<'_, F, LINES, L
             states = core::array::from_fn(|line| F::add(operation, states[line], codes[line], 0));
         }
         // A count that is not constant keeps the loop rolled.
-        for line in self.first..self.first + u64::from(hardware::opaque(LINES as u32)) {
+        let count = if LINES == 1 { 1 } else { hardware::opaque(LINES as u32) };
+        for line in (0..count).map(|line| self.first + u64::from(line)) {
             if len == 0 && !segments.has_initial {
                 store_element(result, *output_size as usize, *empty);
             } else if !F::finish(operation, states[0], result) {
@@ -276,7 +285,8 @@ pub fn reduce<F: SliceFold, const LINES: usize, const LOADS: usize>(
     let own_lines =
         Lines::<F, LINES, LOADS> { parameter, first, start: lines.slice(fast, first)[0] };
 
-    let (own, node_bits) = (batch * u64::from(each) + u64::from(team), (levels + 1) * fan_bits);
+    let (own, node_bits) =
+        (batch * u64::from(each) + u64::from(team), Sharing::node_bits(fan_bits, levels + 1));
     let mut exists = team < each && first < lines.count;
     let terms = if makes_nodes {
         let terms = own << node_bits..(own + 1) << node_bits;

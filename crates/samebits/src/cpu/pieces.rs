@@ -104,14 +104,19 @@ fn fold_shares<T: Send>(
 
     let pieces = Pieces::new(len, bytes, threads, threads.min(most_shares));
     let take_pieces = |state: &mut T| pieces.take(&mut |piece| add(state, piece));
-    let others = Mutex::new(Vec::with_capacity(threads));
+    // With one lock for all, the helpers would end together and sleep on it.
+    let (others, ended) =
+        (Vec::from_iter((1..threads).map(|_| Mutex::new(None))), AtomicUsize::new(0));
     let help = || {
         let mut state = start();
         take_pieces(&mut state);
-        others.lock().expect("no thread panics").push(state);
+        *others[ended.fetch_add(1, Ordering::Relaxed)].lock().expect("no thread panics") =
+            Some(state);
     };
     with_helpers(cpu.threads() - 1, threads - 1, &help, &mut || take_pieces(&mut own));
-    for other in others.into_inner().expect("no thread panics") {
+    for other in
+        others.into_iter().filter_map(|other| other.into_inner().expect("no thread panics"))
+    {
         merge(&mut own, other);
     }
     own

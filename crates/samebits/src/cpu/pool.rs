@@ -1,7 +1,7 @@
 //! The threads that help with large calls.
 
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, RwLock, TryLockError, TryLockResult};
 use std::time::{Duration, Instant};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
@@ -95,12 +95,23 @@ impl Pool {
     }
 
     fn accept(&self) -> Option<Arc<Invitation>> {
-        let invitations = self.invitations.read().unwrap_or_else(PoisonError::into_inner);
+        let invitations = without_sleeping(|| self.invitations.try_read());
         invitations.iter().find(|invitation| invitation.enter()).cloned()
     }
 
     fn change_invitations(&self, change: impl FnOnce(&mut Vec<Arc<Invitation>>)) {
-        change(&mut self.invitations.write().unwrap_or_else(PoisonError::into_inner));
+        change(&mut without_sleeping(|| self.invitations.try_write()));
+    }
+}
+
+/// Takes a lock that is held for far less time than sleeping on it would take.
+fn without_sleeping<Guard>(try_lock: impl Fn() -> TryLockResult<Guard>) -> Guard {
+    loop {
+        match try_lock() {
+            Ok(guard) => return guard,
+            Err(TryLockError::Poisoned(error)) => return error.into_inner(),
+            Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+        }
     }
 }
 

@@ -4,16 +4,16 @@ use samebits_kernels::launch::Kernel;
 use samebits_kernels::launch::axes::WrappingInto;
 use samebits_kernels::launch::redo::Flagged;
 use samebits_kernels::launch::scan::{
-    Extent, FINE_SCAN, NODE_BYTES, ROUGH_SCAN, Scan, THREADS, Tiling, WRAPPING_SCAN,
+    Extent, F64_SCAN, FINE_SCAN, NODE_BYTES, ROUGH_SCAN, Scan, THREADS, Tiling, WRAPPING_SCAN,
 };
 use samebits_kernels::launch::segments::Terms;
 
 use super::redo::{Redoing, Results};
 use super::{Launcher, Scratch, axes, grid, slices, width};
-use crate::Result;
 use crate::reduce::{Precision, Task};
 use crate::scan::ScanPlan;
 use crate::walk::{Axis, Walk};
+use crate::{DType, Result};
 
 /// # Safety
 ///
@@ -24,13 +24,17 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &ScanPlan) -> Result<()> {
     unsafe {
         match plan.task {
             Task::Statistic { formula, precision, sink } => {
-                let kernels = if precision == Precision::Rough { ROUGH_SCAN } else { FINE_SCAN };
+                let kernel = match precision {
+                    Precision::Rough => &ROUGH_SCAN[width],
+                    Precision::Fine if plan.input == DType::F64 => &F64_SCAN[0],
+                    Precision::Fine => &FINE_SCAN[width],
+                };
                 let terms =
                     Terms { len: len as u64, stride: strides[0] as i64, order: 0, index_size: 0 };
                 let results = Results::Prefixes { stride: strides[1] as i64 };
                 let redo = Redoing::new(&formula, terms, results, slices(&plan.lines, [0, 0, 1])?);
                 let operation = axes::estimating(plan.input, &formula, sink, 0);
-                launch(launcher, plan, &kernels[width], operation, Some(redo))
+                launch(launcher, plan, kernel, operation, Some(redo))
             }
             Task::Wrapping { wrapping, .. } => {
                 let operation = WrappingInto { wrapping, size: plan.output.size() };

@@ -6,8 +6,8 @@ use samebits_kernels::launch::axes::{Choosing, WIDE, WrappingInto};
 use samebits_kernels::launch::redo::Flagged;
 use samebits_kernels::launch::scan::NODE_BYTES;
 use samebits_kernels::launch::segments::{
-    BEST_SEGMENTS, Boundaries, FIND_OFFSETS, FINE_SEGMENTS, Keys, Preparation, ROUGH_SEGMENTS,
-    Segmented, Segments, Sharing, Terms, WIDE_SEGMENTS, WRAPPING_SEGMENTS,
+    BEST_SEGMENTS, Boundaries, F64_SEGMENTS, FIND_OFFSETS, FINE_SEGMENTS, Keys, Preparation,
+    ROUGH_SEGMENTS, Segmented, Segments, Sharing, Terms, WIDE_SEGMENTS, WRAPPING_SEGMENTS,
 };
 use samebits_kernels::launch::sort::{NETWORK_TILE, Payload};
 
@@ -22,6 +22,8 @@ use crate::{DType, Result};
 const WARP: u64 = 32;
 /// The warps on a multiprocessor that keep it busy to the end.
 const BUSY_WARPS: u64 = 64;
+/// A level of this many nodes saves less time than its launch takes.
+const FEW_NODES: u64 = 3;
 
 /// # Safety
 ///
@@ -182,16 +184,17 @@ impl<'a, L: Launcher> Call<'a, L> {
         unsafe {
             match plan.task {
                 Task::Statistic { formula, precision, sink } => {
-                    let (kernels, lines_each) = match precision {
-                        Precision::Rough if self.suits_wide() => (WIDE_SEGMENTS, WIDE),
-                        Precision::Rough => (ROUGH_SEGMENTS, 1),
-                        Precision::Fine => (FINE_SEGMENTS, 1),
+                    let (kernel, lines_each) = match precision {
+                        Precision::Rough if self.suits_wide() => (&WIDE_SEGMENTS[width], WIDE),
+                        Precision::Rough => (&ROUGH_SEGMENTS[width], 1),
+                        Precision::Fine if plan.input == DType::F64 => (&F64_SEGMENTS[0], 1),
+                        Precision::Fine => (&FINE_SEGMENTS[width], 1),
                     };
                     let lines = slices(&self.lines, [0, 1, 2])?;
                     let redo =
                         Redoing::new(&formula, self.terms, Results::Segments(self.segments), lines);
                     self.launch(
-                        &kernels[width],
+                        kernel,
                         lines_each,
                         axes::estimating(plan.input, &formula, sink, 0),
                         Some(redo),
@@ -222,14 +225,15 @@ impl<'a, L: Launcher> Call<'a, L> {
         let (lines, fast) = slices(&self.lines, [0, 1, 2])?;
         let lanes = lines.count / lines_each as u64;
         let line_bits = lanes.min(WARP).next_power_of_two().ilog2();
-        // A thread reads 32 terms of a node where a warp has one line, and 128 where it has 32.
-        let fan_bits = 10 - 3 * line_bits / 5;
-        let nodes = |level: u32| terms.len.unbounded_shr(level * fan_bits);
-        let levels = (1..).take_while(|&level| nodes(level) > 1).count() as u32;
+        // A thread reads 32 terms of a node where a warp has one line, and 128 where it has 32. It
+        // reads fewer nodes, since it waits for each.
+        let fan_bits = [10, 8].map(|bits| bits - 3 * line_bits / 5);
+        let nodes = |level: u32| terms.len.unbounded_shr(Sharing::node_bits(fan_bits, level));
+        let levels = (1..).take_while(|&level| nodes(level) > FEW_NODES).count() as u32;
         let node_bytes = NODE_BYTES * lines.count * (1..=levels).map(nodes).sum::<u64>();
         let total_bytes = redo.as_ref().map_or(0, |redo| redo.bytes()[1]);
         let memory = launcher.room((total_bytes + node_bytes) as usize)?;
-        let (flags, totals) = (self.flags, memory.address());
+        let (flags, totals) = (self.flags, memory.address() + node_bytes);
         let flagged = redo.as_mut().map_or_else(Flagged::default, |redo| redo.place(flags, totals));
         let (across, busy) =
             (lanes.div_ceil(1 << line_bits), BUSY_WARPS * u64::from(launcher.multiprocessors()));
@@ -257,7 +261,7 @@ impl<'a, L: Launcher> Call<'a, L> {
                         levels: ready,
                         makes_nodes,
                     },
-                    nodes: totals + total_bytes,
+                    nodes: memory.address(),
                     verdict,
                     flagged,
                     line_strides: [1, 2].map(|array| plan.lines.inner.strides[array] as i64),

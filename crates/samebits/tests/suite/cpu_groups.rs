@@ -102,7 +102,7 @@ fn rows_of_each_width_in_segments_and_slots() {
     let random = &mut Random(73);
     for dtype in [DType::F32, DType::F64] {
         for (width, slots) in
-            [(1, 5), (2, 600), (3, 400), (4, 5), (5, 300), (11, 2), (16, 2), (37, 5)]
+            [(1, 5), (2, 600), (3, 400), (4, 5), (5, 300), (11, 2), (16, 2), (37, 5), (130, 17)]
         {
             let len = 2300 / width;
             let indices = Vec::from_iter((0..len).map(|_| random.below(slots) as u64));

@@ -13,6 +13,7 @@ on_every_backend!(
     long_segments,
     scatters_of_any_shape_and_strides,
     large_scatters,
+    few_long_rows_into_many,
     the_output_may_be_an_input,
     bad_places_write_nothing,
     bad_shapes_write_nothing,
@@ -236,7 +237,8 @@ fn segments_of_any_shape_and_strides(backend: &Backend) {
     check_segments(backend, DType::F32, &[3, 0, 1], &[600], random);
 }
 
-/// These take a GPU's nodes and the totals of its chunks, and the last two are shared between threads.
+/// These take a GPU's nodes and the totals of its chunks. The last two are shared between threads, and
+/// the first of those has a second level of nodes.
 fn long_segments(backend: &Backend) {
     let random = &mut Random(66);
     for dtype in DISTINCT.into_iter().chain([DType::F32, DType::F64]) {
@@ -321,6 +323,14 @@ fn large_scatters(backend: &Backend) {
     }
     let codes = Kind::Cancelling.generate(oracle(DType::F32), 20_000, random);
     Case::plain(Call::IndexAdd(0), DType::F32, &codes, &[1; 20_000], &[5, 6]).check(backend);
+}
+
+/// Most slots only keep their values, whose NaNs must still get the one code.
+fn few_long_rows_into_many(backend: &Backend) {
+    let random = &mut Random(69);
+    for dtype in [DType::F64, DType::F32, DType::F16, DType::BF16, DType::F4E2M1Fn, DType::I16] {
+        (0..2).for_each(|_| check_scatter(backend, dtype, [3, 7], &[1100], random));
+    }
 }
 
 fn the_output_may_be_an_input(backend: &Backend) {

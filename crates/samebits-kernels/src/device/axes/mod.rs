@@ -12,9 +12,9 @@ pub use best::{Best, BestIndex};
 pub use exact::exact;
 use samebits_core::Word;
 pub use statistic::{
-    Any, Bracket, F64Moments, F64Products, F64Squares, F64Sum, FineMoments, FineProducts, FineSum,
-    Fp64, RoughMoments, RoughNanSum, RoughProducts, RoughSquares, RoughSum, RunningSum, Short,
-    Source, Tallied, round,
+    Any, Bracket, F64Moments, F64Products, F64RunningSum, F64Squares, F64Sum, FineMoments,
+    FineProducts, FineSum, Fp64, RoughMoments, RoughNanSum, RoughProducts, RoughSquares, RoughSum,
+    RunningSum, Short, Source, Tallied, round,
 };
 pub use wrapping::{WrappingProducts, WrappingSum};
 

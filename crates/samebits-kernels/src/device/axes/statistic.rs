@@ -121,6 +121,7 @@ pub type FineSum<W> = Tallied<CountingNan<statistic::FineSum>, Any<W>>;
 pub type FineProducts<W> = Tallied<CountingNan<statistic::FineDrifting<true>>, Any<W>>;
 pub type FineMoments<W> = Tallied<statistic::FineMoments, Any<W>>;
 pub type RunningSum<W> = Tallied<statistic::Running, Any<W>>;
+pub type F64RunningSum<S> = Tallied<statistic::Running, S>;
 pub type F64Sum<S> = Tallied<CountingNan<statistic::FineSum>, S>;
 pub type F64Products<S> = Tallied<CountingNan<statistic::FineDrifting<true>>, S>;
 pub type F64Squares<S> = Tallied<CountingNan<statistic::FineDrifting<true>>, S, true>;

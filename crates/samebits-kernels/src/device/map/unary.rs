@@ -5,6 +5,7 @@ use core::marker::PhantomData;
 use samebits_core::{Cast, Search, Word};
 
 use super::{Group, Operation, lanewise};
+use crate::device::hardware;
 use crate::device::memory::Packet;
 use crate::launch::map::{INPUTS, Input};
 
@@ -29,7 +30,11 @@ impl<In: Word, Out: Word> Operation for Convert<In, Out> {
                     groups,
                     lanes,
                     #[inline(always)]
-                    |[x, ..]| cast.apply::<In, Out>(x),
+                    |[x, ..]: [In; INPUTS]| match cast.takes_f16::<In>() {
+                        true => cast
+                            .of_float::<u32, Out>(hardware::widen_f16(x.extend() as u16).to_bits()),
+                        false => cast.apply(x),
+                    },
                 )
             },
         )

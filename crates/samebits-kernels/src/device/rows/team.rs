@@ -24,14 +24,13 @@ fn across_lanes(
     words: usize,
     merge: &impl Fn(u128, u128) -> u128,
 ) -> u128 {
-    let mut distance = lanes / 2;
-    while distance != 0 {
+    for step in 0..lanes.trailing_zeros() {
         let mut other = 0;
         for word in 0..words {
-            let part = hardware::shuffle((own >> (32 * word)) as u32, warp::lane() ^ distance);
+            let part = hardware::shuffle((own >> (32 * word)) as u32, warp::lane() ^ 1 << step);
             other |= u128::from(part) << (32 * word);
         }
-        (own, distance) = (merge(own, other), distance / 2);
+        own = merge(own, other);
     }
     own
 }
@@ -47,7 +46,7 @@ impl Team {
         merge: &impl Fn(u128, u128) -> u128,
     ) -> State {
         hardware::sync_warp();
-        if self.size <= WARP {
+        if self.size < WARP {
             let from_first = hardware::ballot(flag) >> (warp::lane() - self.member);
             return (
                 across_lanes(own, self.size, words, merge),
@@ -55,6 +54,9 @@ impl Team {
             );
         }
         let own = across_lanes(own, WARP, words, merge);
+        if self.size == WARP {
+            return (own, hardware::ballot(flag) != 0);
+        }
         let of_warps = Shared::<u64>::at(u32::from(self.is_odd_turn) * 16 * WARP);
         self.is_odd_turn = !self.is_odd_turn;
         for half in 0..words.div_ceil(2) {

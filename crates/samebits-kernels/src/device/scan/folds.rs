@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use samebits_core::Word;
-use samebits_core::statistic::{Adding, Running, Tally, TallyState};
+use samebits_core::statistic::{Adding, FineSum, Running, Tally, TallyState};
 
 use super::{Prefixes, Run};
 use crate::device::axes::{
@@ -72,6 +72,7 @@ pub struct Floats<T>(PhantomData<T>);
 
 pub type RoughPrefixes<W> = Floats<Short<W>>;
 pub type FinePrefixes<W> = Floats<Any<W>>;
+pub type F64Prefixes<S> = Floats<S>;
 
 impl<T: Source> Floats<T> {
     /// Writes batches of results for as long as `round` is sure of them. The sums within the run must
@@ -182,6 +183,12 @@ impl<T: Source> Prefixes for Floats<T> {
         }
         while done < run.len {
             state = <Running as Adding<Fp64>>::add(state, T::value(operation, run.code(done)), 0.0);
+            let (sum, doubt) = FineSum::rounded(state);
+            if T::FINE && operation.estimator.output_size() == 8 && doubt == 0 {
+                run.slots.set(done, S::truncate(sum.to_bits()));
+                done += 1;
+                continue;
+            }
             let (code, is_right) = Self::Fold::code(operation, state);
             let end = if is_settled { run.len } else { done + 1 };
             (done..end).for_each(|index| run.slots.set(index, S::truncate(code)));

@@ -5,7 +5,7 @@ mod folds;
 mod nodes;
 mod tile;
 
-pub use folds::{FinePrefixes, RoughPrefixes, WrappingPrefixes};
+pub use folds::{F64Prefixes, FinePrefixes, RoughPrefixes, WrappingPrefixes};
 use samebits_core::Word;
 use tile::Tile;
 

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use fearless_simd::{Level, dispatch};
 use samebits_core::Word;
-use samebits_core::statistic::{Estimator, Interval, Tally};
+use samebits_core::statistic::{Estimator, FineSum, Interval, Tally};
 use samebits_kernels::launch::axes::Sink;
 
 use super::fetch::store_all;
@@ -78,9 +78,8 @@ pub unsafe fn add_parts(
         && dispatch!(level, _ => {
             let (first, mut doubt) = (first, 0);
             for (slice, ((&high, &low), &slack)) in high.iter().zip(low).zip(slack).enumerate() {
-                // Adding a zero would lose the sign of -0.
-                let sum = if low == 0.0 { high } else { high + low };
-                doubt |= (slack + sum * 0.0).to_bits();
+                let (sum, own_doubt) = FineSum::rounded([high, low, slack, 0.0]);
+                doubt |= own_doubt;
                 // SAFETY: as the caller promises.
                 unsafe { first.add(slice).write_unaligned(sum) };
             }
