@@ -43,6 +43,16 @@ def test_bad_thread_counts(count):
         sb.set_num_threads(count)
 
 
+def test_a_thread_count_may_be_any_integer():
+    before = sb.get_num_threads()
+    sb.set_num_threads(np.int64(3))
+    count = sb.get_num_threads()
+    sb.set_num_threads(before)
+    assert count == 3
+    with pytest.raises(TypeError):
+        sb.set_num_threads(2.0)
+
+
 def test_environment_variables():
     program = "import samebits as sb; print(sb.get_num_threads(), sb.get_simd())"
     assert run(program, SAMEBITS_NUM_THREADS="3", SAMEBITS_SIMD="baseline").stdout == "3 baseline\n"

@@ -36,6 +36,7 @@ pub struct Array<'py> {
 }
 
 impl<'py> Array<'py> {
+    #[inline]
     pub fn new(
         object: Bound<'py, PyAny>,
         framework: &'static dyn Framework,
@@ -45,6 +46,7 @@ impl<'py> Array<'py> {
     }
 
     /// The input called `argument`.
+    #[inline]
     pub fn read(object: &Bound<'py, PyAny>, argument: &str) -> PyResult<Self> {
         match object.cast_exact::<TypedView>() {
             Ok(view) => Self::read(view.get().array.bind(object.py()), argument)?
@@ -90,8 +92,9 @@ impl<'py> Array<'py> {
 
     /// A new array of this one's kind, on its device. Its elements must be written before use. Its
     /// axes lie in memory as this one's do if the shapes are equal, and else in row-major order.
+    #[inline]
     pub fn empty(&self, shape: &[usize], dtype: DType) -> PyResult<Self> {
-        if shape != self.shape() {
+        if !shape.iter().eq(self.shape()) {
             return self.row_major(shape, dtype);
         }
         self.allocate(self.memory.layout.compact(dtype.size()).or_raise()?, dtype)
@@ -135,6 +138,7 @@ impl<'py> Array<'py> {
     }
 
     /// What a call on `input` returns for this new array.
+    #[inline]
     pub fn into_result(self, input: &Self) -> PyResult<Bound<'py, PyAny>> {
         let (dtype, carried) = (self.dtype(), self.carried);
         let result = input.framework.hand_over(self.object, input)?;
@@ -166,6 +170,7 @@ impl<'py> Array<'py> {
         self.memory.layout.len()
     }
 
+    #[inline]
     pub fn view(&self) -> View<'_> {
         let Memory { address, dtype, ref layout, place } = self.memory;
         // SAFETY: the framework described the memory, and `self` keeps it alive. As in NumPy, not
@@ -181,6 +186,7 @@ impl<'py> Array<'py> {
     }
 
     /// For an array from [`Array::empty`] or [`Array::read_out`].
+    #[inline]
     pub fn view_mut(&self) -> PyResult<ViewMut<'_>> {
         // SAFETY: such arrays are writable; see also `view`.
         unsafe { ViewMut::new(self.view()) }
@@ -192,6 +198,12 @@ impl<'py> Array<'py> {
 pub fn common_shape<'a, 'py: 'a>(
     arrays: impl Iterator<Item = (&'a str, &'a Array<'py>)> + Clone,
 ) -> PyResult<PerAxis<usize>> {
+    let mut shapes = arrays.clone().map(|(_, array)| array.shape());
+    if let Some(first) = shapes.next()
+        && shapes.all(|shape| shape.iter().eq(first))
+    {
+        return Ok(first.iter().copied().collect());
+    }
     let shape = broadcast_shapes(arrays.clone().map(|(_, array)| array.shape()));
     shape.map(|shape| PerAxis::from_slice(shape.as_ref())).map_err(|_| {
         let shapes: Vec<_> = arrays

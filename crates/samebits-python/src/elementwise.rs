@@ -16,6 +16,7 @@ enum Argument<'py> {
 }
 
 impl<'py> Argument<'py> {
+    #[inline]
     fn read(object: &Object<'py>, name: &str) -> PyResult<Self> {
         number(object)?.map_or_else(
             || Array::read(object, name).map(Self::Array),
@@ -27,6 +28,7 @@ impl<'py> Argument<'py> {
         if let Self::Array(array) = self { Some(array) } else { None }
     }
 
+    #[inline]
     fn operand(&self) -> Operand<'_> {
         match self {
             Self::Array(array) => Operand::Array(array.view()),
@@ -64,9 +66,9 @@ fn apply<'py, const N: usize>(
     out: Option<Object<'py>>,
     make: impl FnOnce([Operand<'_>; N]) -> (Operand<'_>, Elementwise<'_>),
 ) -> PyResult<Object<'py>> {
-    let mut read = smallvec::SmallVec::<[_; 3]>::new();
-    for (name, object) in arguments {
-        read.push(Argument::read(object, name)?);
+    let mut read = [(); N].map(|()| Argument::Scalar(false.into()));
+    for (read, (name, object)) in read.iter_mut().zip(arguments) {
+        *read = Argument::read(object, name)?;
     }
     if read.iter().all(|argument| argument.array().is_none()) {
         for index in to_become_arrays(arguments.map(|(_, number)| number))? {
@@ -82,7 +84,7 @@ fn apply<'py, const N: usize>(
     let shape = &common_shape(arrays())?[..];
     // The result follows the first array that has its shape.
     let (_, like) =
-        arrays().min_by_key(|(_, array)| array.shape() != shape).expect("one is an array");
+        arrays().min_by_key(|(_, array)| !array.shape().iter().eq(shape)).expect("one is an array");
     arrays().try_for_each(|(name, array)| like.check_same_kind(array, name))?;
 
     let (x, operation) = make(std::array::from_fn(|index| read[index].operand()));

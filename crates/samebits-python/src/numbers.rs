@@ -9,7 +9,9 @@ use crate::frameworks::numpy;
 
 /// The exact value of `object`, if it is a Python or NumPy number.
 pub fn number(object: &Object<'_>) -> PyResult<Option<Scalar>> {
-    if let Ok(float) = object.cast::<PyFloat>() {
+    if numpy::owns(object) {
+        Ok(None)
+    } else if let Ok(float) = object.cast::<PyFloat>() {
         Ok(Some(float.value().into()))
     } else if let Ok(integer) = object.cast::<PyInt>() {
         integer

@@ -16,6 +16,7 @@ pub struct Output<'py> {
 
 impl<'py> Output<'py> {
     /// `choose` settles the result's type, given the one that `dtype` or `out` asks for.
+    #[inline]
     pub fn new(
         x: &Array<'py>,
         shape: &[usize],
@@ -80,6 +81,7 @@ impl<'py> Output<'py> {
     }
 
     /// What the call returns, once its work on `x` is done or queued.
+    #[inline]
     pub fn finish(self, x: &Array<'py>) -> PyResult<Object<'py>> {
         match self.given {
             Some(given) => self.array.framework.note_written(&self.array.object).map(|()| given),

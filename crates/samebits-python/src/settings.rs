@@ -1,8 +1,7 @@
 //! The process's settings. None changes a result.
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyOverflowError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
 use samebits::Cpu;
 use samebits::cpu::Simd;
 
@@ -16,10 +15,13 @@ pub fn get_num_threads() -> usize {
 
 /// Lets CPU calls use at most `count` threads.
 #[pyfunction]
-pub fn set_num_threads(count: &Bound<'_, PyInt>) -> PyResult<()> {
-    let count = count
-        .extract()
-        .map_err(|_| PyValueError::new_err(format!("the thread count cannot be {count}")))?;
+pub fn set_num_threads(count: &Bound<'_, PyAny>) -> PyResult<()> {
+    let count = count.extract().map_err(|error: PyErr| {
+        match error.is_instance_of::<PyOverflowError>(count.py()) {
+            true => PyValueError::new_err(format!("the thread count cannot be {count}")),
+            false => error,
+        }
+    })?;
     Cpu::current().with_threads(count).map(Cpu::make_current).or_raise()
 }
 

@@ -168,7 +168,7 @@ pub(crate) unsafe fn norm(
     let axis = axis_index(-1, shape.len())?;
     out.check_shape(shape)?;
     if !options.eps.is_finite() || (options.eps.is_sign_negative() && !is_zero(options.eps)) {
-        let (value, allowed) = (format!("{:e}", options.eps), "finite and not negative".into());
+        let (value, allowed) = (format!("{:?}", options.eps), "finite and not negative".into());
         return Err(Error::Setting { setting: "eps", value, allowed });
     }
     let function = match (function, &options.bias, options.round_before_weight) {

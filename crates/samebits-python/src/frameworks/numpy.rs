@@ -8,7 +8,7 @@ use pyo3::sync::PyOnceLock;
 use samebits::{DType, Encoding, Layout, Place, Scalar};
 
 use super::Framework;
-use crate::array::{Array, Memory, PerAxis};
+use crate::array::{Array, Memory};
 use crate::dtypes;
 use crate::errors::{OrRaise, type_name};
 
@@ -83,11 +83,11 @@ fn is_swapped(array: &Bound<'_, PyUntypedArray>) -> bool {
     array.dtype().is_native_byteorder() == Some(false)
 }
 
-fn see<'py>(array: Bound<'py, PyUntypedArray>, dtype: DType) -> PyResult<Array<'py>> {
+#[inline]
+fn see<'py>(array: Bound<'py, PyUntypedArray>, dtype: DType, layout: Layout) -> Array<'py> {
     // SAFETY: the object is a live array.
     let address = unsafe { (*array.as_array_ptr()).fields.data }.expose_provenance();
-    let layout = Layout::new(array.shape(), array.strides()).or_raise()?;
-    Ok(Array::new(array.into_any(), &NumPy, Memory { address, dtype, layout, place: Place::Host }))
+    Array::new(array.into_any(), &NumPy, Memory { address, dtype, layout, place: Place::Host })
 }
 
 impl Framework for NumPy {
@@ -110,7 +110,8 @@ impl Framework for NumPy {
             let native = descriptor.call_method1("newbyteorder", ("=",))?;
             array = array.call_method0("byteswap")?.call_method1("view", (native,))?.cast_into()?;
         }
-        see(array, dtype)
+        let layout = Layout::new(array.shape(), array.strides()).or_raise()?;
+        Ok(see(array, dtype, layout))
     }
 
     fn check_out(&self, out: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -138,11 +139,11 @@ impl Framework for NumPy {
     ) -> PyResult<Option<Array<'py>>> {
         let py = like.object.py();
         let Some(descriptor) = descriptor(py, dtype) else { return Ok(None) };
-        let mut shape: PerAxis<isize> = layout.shape().iter().map(|&len| len as isize).collect();
-        let (mut strides, no_data, no_base) =
-            (PerAxis::from_slice(layout.strides()), std::ptr::null_mut(), std::ptr::null_mut());
+        let (shape, no_data, no_base) =
+            (layout.shape(), std::ptr::null_mut(), std::ptr::null_mut());
         // SAFETY: the strides have no gaps, so they stay in the memory that NumPy allocates. The call
-        // takes over the descriptor's reference, and returns a new array or null.
+        // only reads those and the shape, takes over the descriptor's reference, and returns a new
+        // array or null.
         let array = unsafe {
             let (class, descriptor) =
                 (get_type_object(py, NpyTypes::PyArray_Type), descriptor.clone().into_dtype_ptr());
@@ -151,15 +152,15 @@ impl Framework for NumPy {
                 class,
                 descriptor,
                 shape.len() as i32,
-                shape.as_mut_ptr(),
-                strides.as_mut_ptr(),
+                shape.as_ptr().cast::<isize>().cast_mut(),
+                layout.strides().as_ptr().cast_mut(),
                 no_data,
                 0,
                 no_base,
             );
             Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked()
         };
-        see(array, dtype).map(Some)
+        Ok(Some(see(array, dtype, layout)))
     }
 
     /// A result without axes is a scalar, as NumPy's own are.

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use fearless_simd::Simd;
 use samebits_core::{Format, Widener};
 
-use super::memory::words;
+use super::memory::{CACHE_LINE, prefetch, words};
 
 /// Fills `values` from as many `f16` codes. A NaN stays some NaN.
 #[inline(always)]
@@ -13,10 +13,35 @@ pub fn widen<S: Simd>(simd: S, codes: &[u8], values: &mut [f32]) {
     // SAFETY: only whole, valid values are written through this.
     let bytes =
         unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) };
-    let done = instructions::widen(simd.level(), codes, bytes, |bits: u32| bits);
+    widen_to_bytes(simd, codes, bytes);
+}
+
+#[inline(always)]
+fn widen_to_bytes<S: Simd>(simd: S, codes: &[u8], out: &mut [MaybeUninit<u8>]) {
+    let done = instructions::widen(simd.level(), codes, out, |bits: u32| bits);
     let widener = Widener::new(Format::F16);
-    for (value, code) in values[done..].iter_mut().zip(words::<u16>(&codes[2 * done..])) {
-        *value = widener.widen(code.into());
+    let rest = out[4 * done..].as_chunks_mut::<4>().0;
+    for (bytes, code) in rest.iter_mut().zip(words::<u16>(&codes[2 * done..])) {
+        // SAFETY: they are the bytes of one value.
+        unsafe { bytes.as_mut_ptr().cast::<f32>().write_unaligned(widener.widen(code.into())) };
+    }
+}
+
+/// Like [`widen`], into the bytes of as many `f32`. It asks for the memory `ahead` of the codes.
+#[inline(always)]
+pub fn widen_ahead<S: Simd>(simd: S, codes: &[u8], out: &mut [MaybeUninit<u8>], ahead: isize) {
+    let (Some(last), Some(last_out)) =
+        (codes.last_chunk::<CACHE_LINE>(), out.last_chunk_mut::<{ 2 * CACHE_LINE }>())
+    else {
+        return widen_to_bytes(simd, codes, out);
+    };
+    let (lines, rest) = codes.as_chunks::<CACHE_LINE>();
+    if !rest.is_empty() {
+        widen_to_bytes(simd, last, last_out);
+    }
+    for (line, out) in lines.iter().zip(out.as_chunks_mut::<{ 2 * CACHE_LINE }>().0) {
+        prefetch(line.as_ptr().wrapping_offset(ahead));
+        widen_to_bytes(simd, line, out);
     }
 }
 

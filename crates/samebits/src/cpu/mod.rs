@@ -18,6 +18,7 @@ mod rows;
 mod simd;
 mod sort;
 mod transform;
+mod unroll;
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};

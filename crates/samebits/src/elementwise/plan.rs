@@ -36,6 +36,7 @@ pub struct MapPlan {
 }
 
 impl MapPlan {
+    #[inline]
     pub(crate) fn new(elementwise: &Elementwise, x: &Operand, out: &View) -> Result<Self> {
         let operands = elementwise.operands(x);
         let arrays = operands.map(|(_, operand)| match operand? {
@@ -204,6 +205,7 @@ fn sizes(output: DType, input: DType) -> [usize; 4] {
     [output.size(), input.size(), input.size(), input.size()]
 }
 
+#[inline]
 fn broadcast(out: &View, arrays: [Option<&View>; 3], input: DType) -> Result<Walk<4>> {
     let shape = out.layout().shape();
     for own in arrays.into_iter().flatten().map(|array| array.layout().shape()) {

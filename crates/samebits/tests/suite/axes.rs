@@ -271,6 +271,36 @@ fn short_columns_on_the_cpu() {
     });
 }
 
+/// Up to 2^13 `f16` cannot round in `f64`. More can, and here that would lose a tie-breaker.
+#[test]
+fn sums_of_f16_that_cannot_round_on_the_cpu() {
+    on_cpu(|backend| {
+        let random = &mut Random(24);
+        for len in [1 << 13, 1 << 14] {
+            // The largest values, one that makes their sum a tie in `f32`, and the least.
+            let mut row = vec![0x7BFF; len - 2];
+            row.extend([if len == 1 << 13 { 0x4C00 } else { 0x5600 }, 1]);
+            let (x, codes) = (matrix(DType::F16, [17, len], true), row.repeat(17));
+            let case = Case::new("sum", DType::F16).rounding_to(Some(DType::F32));
+            check_rows(backend, &case, &x, &codes, random);
+        }
+        // Lines of `f16` are widened a cache line at a time, and as many at once as fit.
+        for shape in [[31, 70], [33, 32], [300, 21], [5, 2047], [3, 2049]] {
+            for (operation, as_columns) in ["sum", "mean", "vecdot", "var"]
+                .into_iter()
+                .flat_map(|own| [(own, false), (own, true)])
+            {
+                let kind = random.pick(&[Kind::Typical, Kind::NonFinite, Kind::Zeros, Kind::Bits]);
+                let (x, codes) = (
+                    matrix(DType::F16, shape, as_columns),
+                    rows_of(kind, DType::F16, shape, random),
+                );
+                check_rows(backend, &Case::new(operation, DType::F16), &x, &codes, random);
+            }
+        }
+    });
+}
+
 fn every_pair_of_small_codes(backend: &Backend) {
     let random = &mut Random(16);
     for &dtype in DType::ALL.iter().filter(|dtype| dtype.size() <= 2) {

@@ -52,7 +52,7 @@ fn tiny_rows() {
     on_cpu(|backend| {
         let random = &mut Random(57);
         for (dtype, len) in
-            DISTINCT.into_iter().flat_map(|dtype| [1, 2, 7, 8, 9].map(|len| (dtype, len)))
+            DISTINCT.into_iter().flat_map(|dtype| [1, 2, 9, 15, 16, 17].map(|len| (dtype, len)))
         {
             let (codes, index) =
                 (drawn(dtype, 5, 20 * len, random), random.pick(&[DType::I32, DType::I64]));

@@ -13,6 +13,7 @@ on_every_backend!(
     every_triple_of_notable_codes,
     every_length,
     any_layouts_and_broadcasts,
+    a_row_among_many,
     any_overlap,
     negative_zero_is_found_anywhere,
     scalars_take_the_arrays_type,
@@ -226,6 +227,31 @@ fn broadcast(codes: &[u64], own: &[usize], shape: &[usize]) -> Vec<u64> {
         .into_iter()
         .map(|offset| codes[offset as usize])
         .collect()
+}
+
+/// Chunks of the CPU hold many such rows, a few, one, or a part of one.
+fn a_row_among_many(backend: &Backend) {
+    let random = &mut Random(9);
+    let many = if backend.is_slow() { 300 } else { 20_000 };
+    for shape in [[many, 12], [9, 640], [3, 2048], [3, 2049]] {
+        let shapes = [&shape[..], &shape[1..], &[]];
+        let placed = shapes.map(|own| Placed::contiguous(DType::F32, own));
+        let loaded = placed.each_ref().map(|own| {
+            own.load(backend, &Kind::Bits.generate(oracle(DType::F32), own.layout.len(), random))
+        });
+        let inputs = [0, 1, 2].map(|input| broadcast(&loaded[input].1, shapes[input], &shape));
+        for name in ["maximum", "fclamp"] {
+            let memories = loaded.each_ref().map(|(memory, _)| memory);
+            let actual = with_arrays(memories, placed.each_ref(), |views| {
+                placed[0]
+                    .output(backend, |out| apply(backend, name, views.map(Operand::Array), out))
+            });
+            let expected = expected(name, DType::F32, inputs.each_ref().map(Vec::as_slice));
+            assert_codes(&actual.unwrap(), &expected, |_| {
+                format!("{name} of {shape:?} on {backend:?}")
+            });
+        }
+    }
 }
 
 fn any_layouts_and_broadcasts(backend: &Backend) {

@@ -1,9 +1,9 @@
 //! The row functions, bit for bit as their page gives them. The Python tests check their accuracy.
 
-use samebits::{DType, Error, NormOptions, Result, View, ViewMut};
+use samebits::{DType, Error, Layout, NormOptions, Result, View, ViewMut};
 use samebits_oracle::{Kind, Random, RowCall, Summary};
 
-use crate::backend::{Backend, assert_codes, floats, oracle};
+use crate::backend::{Backend, assert_codes, floats, on_cpu, oracle};
 use crate::layouts::{Placed, lines};
 
 on_every_backend!(
@@ -261,6 +261,49 @@ fn any_layouts(backend: &Backend) {
     case.check_kinds(backend, &[Kind::Typical], random);
 }
 
+/// Rows on both sides of each switch between lanes, copies and work in place, in whole tiles and in
+/// parts of one. Either array may lie as rows or as columns.
+#[test]
+fn tiles_on_the_cpu() {
+    let matrix = |dtype: DType, [rows, len]: [usize; 2], random: &mut Random| {
+        let gap = random.pick(&[0, 0, 3]);
+        let strides = random.pick(&[[len + gap, 1], [1, rows + gap]]);
+        let strides = strides.map(|stride| (stride * dtype.size()) as isize);
+        Placed::new(dtype, Layout::new(&[rows, len], &strides).unwrap(), 0)
+    };
+    on_cpu(|backend| {
+        let random = &mut Random(8);
+        let shapes = [
+            [64, 1],
+            [130, 2],
+            [64, 3],
+            [71, 12],
+            [64, 15],
+            [75, 16],
+            [70, 17],
+            [9, 31],
+            [20, 257],
+        ];
+        for (shape, function) in
+            shapes.into_iter().flat_map(|shape| FUNCTIONS.map(|own| (shape, own)))
+        {
+            // A mean that cancels takes its whole tile out of the lanes.
+            let plain = [Kind::Typical, Kind::NonFinite, Kind::Zeros, Kind::Huge, Kind::Subnormal];
+            for (input, kinds) in [
+                (DType::F32, &Kind::ALL[..]),
+                (DType::F32, &plain),
+                (DType::F64, random.pick(&[&plain[..], &Kind::ALL])),
+                (random.pick(&[DType::F16, DType::BF16]), &Kind::ALL),
+            ] {
+                let mut case = Case::new(function, [input; 2], &shape, random);
+                case.x = matrix(input, shape, random);
+                case.out = matrix(input, [shape[0], case.out.layout.shape()[1]], random);
+                case.check_kinds(backend, kinds, random);
+            }
+        }
+    });
+}
+
 /// These take further passes, some in the same warp as rows that do not.
 fn means_that_cancel(backend: &Backend) {
     let random = &mut Random(5);
@@ -284,7 +327,7 @@ fn means_that_cancel(backend: &Backend) {
 fn residuals(backend: &Backend) {
     let random = &mut Random(6);
     for dtype in WIDE {
-        for shape in [[5, 8], [3, 301], [2, 2048], [2, 20_000], [1, 24_581]] {
+        for shape in [[5, 8], [70, 6], [12, 20], [3, 301], [2, 2048], [2, 20_000], [1, 24_581]] {
             let is_plain = shape[1] > 301;
             if shape[1] > 2048 && dtype != DType::F32 {
                 continue;
@@ -339,7 +382,7 @@ fn many_axes_and_outputs_in_place(backend: &Backend) {
     for function in FUNCTIONS {
         let mut case = Case::new(function, [DType::F32; 2], &shape, random);
         let strides = [4, 12, 36, 108, 324, 972, 2916];
-        case.x = Placed::new(DType::F32, samebits::Layout::new(&shape, &strides).unwrap(), 0);
+        case.x = Placed::new(DType::F32, Layout::new(&shape, &strides).unwrap(), 0);
         case.check_kinds(backend, &[Kind::Typical], random);
     }
     let (x, codes) = (
@@ -388,10 +431,11 @@ fn bad_arguments(backend: &Backend) {
         message(float, float, &|x, _, out| device.logsumexp(x, 1, out)),
         "out has shape (2, 3), but the result has shape (2, 1)"
     );
-    for eps in [-1.0, f64::NAN, f64::INFINITY] {
+    for (eps, text) in [(-1.0, "-1.0"), (-1e-5, "-1e-5"), (f64::NAN, "NaN"), (f64::INFINITY, "inf")]
+    {
         assert!(
             message(float, float, &|x, _, out| device.rms_norm(x, &NormOptions::new(eps), out))
-                .starts_with("eps cannot be")
+                .starts_with(&format!("eps cannot be {text:?}"))
         );
     }
     assert_eq!(

@@ -8,12 +8,14 @@ use samebits_core::{Cast, Format, Overflow};
 
 use crate::DType;
 use crate::cpu::memory::{self, Buffer, CACHE_LINE, with_word};
-use crate::cpu::{Cpu, map};
+use crate::cpu::{Cpu, f16c, map};
 use crate::layout::PerAxis;
 use crate::walk::{Axis, Walk, advance};
 
 /// The most elements that pass through a [`Buffer`] at once.
 pub const BUFFERED: usize = Buffer::BYTES / 8;
+/// Likewise adjacent `f16`, which become `f32` in one step.
+const WIDENED: usize = Buffer::BYTES / 4;
 /// Shorter runs are put together, since starting a SIMD loop costs more than copying them.
 pub const SHORT_RUN: usize = 32;
 
@@ -52,6 +54,38 @@ impl Reading {
                 })),
                 _ => map::cast(level, &cast, [input, items], bytes, out),
             })
+        }
+    }
+
+    /// Whether [`Reading::widen_lines`] serves elements that are `stride` apart.
+    fn has_f16_lines(&self, stride: isize) -> bool {
+        (self.input, self.items, stride) == (DType::F16, DType::F32, 2)
+    }
+
+    /// The items for `count` lines of `len` elements, which start `stride` bytes apart. They must
+    /// fit in the buffer.
+    ///
+    /// # Safety
+    ///
+    /// The lines must be readable.
+    #[inline(never)]
+    unsafe fn widen_lines<'a>(
+        &self,
+        (address, stride): (usize, isize),
+        [count, len]: [usize; 2],
+        buffer: &'a mut Buffer,
+    ) -> &'a [u8] {
+        let ahead =
+            if count > 1 { stride.wrapping_mul(2 * count as isize) } else { 4 * len as isize };
+        let [count, len] = if stride == 2 * len as isize { [1, count * len] } else { [count, len] };
+        // SAFETY: as the caller promises, and each line fills its part of the output.
+        unsafe {
+            buffer.computed(4 * count * len, |out| dispatch!(self.level, simd => {
+                for line in 0..count {
+                    let codes = memory::bytes(advance([address], [stride], line)[0], 2 * len);
+                    f16c::widen_ahead(simd, codes, &mut out[4 * line * len..][..4 * len], ahead);
+                }
+            }))
         }
     }
 
@@ -151,6 +185,7 @@ pub struct Cutter<'a> {
     pub both: bool,
     /// Whether no piece may span two runs.
     pub by_runs: bool,
+    has_f16_lines: bool,
     /// The most elements in a piece.
     pub longest: usize,
 }
@@ -166,13 +201,15 @@ impl<'a> Cutter<'a> {
         let by_runs = needs_indices || reduced.outer.is_empty() || reduced.inner.size >= SHORT_RUN;
         let strides = &reduced.inner.strides[..1 + usize::from(both)];
         let copies = !by_runs || strides.iter().any(|&stride| reading.copies(stride));
-        Self {
-            reading,
-            reduced,
-            both,
-            by_runs,
-            longest: if copies { longest.min(BUFFERED) } else { longest },
-        }
+        let has_f16_lines = by_runs && strides.iter().all(|&stride| reading.has_f16_lines(stride));
+        let room = if has_f16_lines {
+            WIDENED
+        } else if copies {
+            BUFFERED
+        } else {
+            usize::MAX
+        };
+        Self { reading, reduced, both, by_runs, has_f16_lines, longest: longest.min(room) }
     }
 
     /// Passes `positions` of `count` slices to `visit`. They begin at `start`, `strides` apart.
@@ -189,7 +226,7 @@ impl<'a> Cutter<'a> {
         positions: Range<usize>,
         visit: &mut dyn FnMut(&Piece),
     ) {
-        let Self { reading, reduced, both, by_runs, longest } = *self;
+        let Self { reading, reduced, both, by_runs, has_f16_lines, longest } = *self;
         let (mut buffers, size, item) =
             ([const { [Buffer::EMPTY; 2] }; 2], reading.input.size(), reading.items.size());
         let inputs = [0, usize::from(both)];
@@ -201,6 +238,31 @@ impl<'a> Cutter<'a> {
             indices,
             borrow: PhantomData,
         };
+        if has_f16_lines {
+            return reduced.for_each_run(positions, |offsets, run| {
+                for done in (0..run).step_by(longest) {
+                    let len = longest.min(run - done);
+                    for first in (0..count).step_by(WIDENED / len) {
+                        let (lines, mut starts) = (first..count.min(first + WIDENED / len), [0; 2]);
+                        for input in 0..=usize::from(both) {
+                            let address = advance(start, strides, first)[input]
+                                .wrapping_add(offsets[input])
+                                .wrapping_add(done * size);
+                            // SAFETY: as the caller promises.
+                            let items = unsafe {
+                                reading.widen_lines(
+                                    (address, strides[input]),
+                                    [lines.len(), len],
+                                    &mut buffers[input][0],
+                                )
+                            };
+                            starts[input] = items.as_ptr().expose_provenance();
+                        }
+                        visit(&piece(starts, [(len * item) as isize; 2], len, lines, [0; 2]));
+                    }
+                }
+            });
+        }
         // Copies are made of as many slices at once as fit.
         let mut copy = |visit: &mut dyn FnMut(&Piece),
                         start: [usize; 2],

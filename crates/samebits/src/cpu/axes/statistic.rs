@@ -13,7 +13,7 @@ use samebits_kernels::launch::axes::Sink;
 use super::fetch::{Piece, Reading};
 use super::lanes::{Companion, Outputs, SliceFold, States, WIDTH};
 use super::rows::{self, value};
-use super::tallies::{CpuTally, Drifting, Exact, Fpu};
+use super::tallies::{CpuTally, Drifting, Exact, Fpu, Plain};
 use super::tiles::{self, Tiles};
 use super::{exact, finish};
 use crate::DType;
@@ -84,6 +84,9 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, formula: &Formula, precision: Preci
         (Precision::Rough, Terms::Values) if formula.skips_nan => {
             run!(CountingNan<Drifting<false>>, u16, u32)
         }
+        (Precision::Rough, Terms::Values) if cannot_round(input, plan.reduced.len()) => {
+            run!(Plain, u32, u32)
+        }
         (Precision::Rough, Terms::Values) => run!(Drifting<false>, u16, u32),
         (Precision::Rough, Terms::Products) if plan.has_one_input() => {
             run!(Drifting<true>, u16, u32, true)
@@ -100,6 +103,15 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, formula: &Formula, precision: Preci
         (Precision::Fine, Terms::Products) => run!(FineDrifting<true>, u32, u64),
         (Precision::Fine, Terms::Deviations) => run!(FineMoments, u32, u64),
     }
+}
+
+/// Whether `f64` holds every sum of `count` elements.
+fn cannot_round(input: DType, count: usize) -> bool {
+    input.format().is_some_and(|format| {
+        let bits = format.max_exponent() + 1 - format.min_exponent() + format.mantissa_bits as i32;
+        count <= 1 << (f64::MANTISSA_DIGITS as i32 - bits).max(0)
+            && bits < f64::MANTISSA_DIGITS as i32
+    })
 }
 
 /// Feeds the tally `T` the bits of `bf16`, `f32` or `f64`. With `SQUARES`, each is its own factor.

@@ -85,6 +85,32 @@ impl<L: Lanes, const PRODUCTS: bool> Adding<L> for Drifting<PRODUCTS> {
     }
 }
 
+/// A rough tally for so few terms, of so narrow a type, that their sum cannot round.
+pub struct Plain;
+
+impl Tally for Plain {
+    const TERMS: Terms = Terms::Values;
+    const WORDS: usize = 1;
+    const START: TallyState = [-0.0, 0.0, 0.0, 0.0];
+
+    #[inline(always)]
+    fn result<U: FloatUnit>([sum, ..]: TallyState, estimator: &Estimator, terms: f64) -> Interval {
+        Drifting::<false>::result::<U>([sum, 0.0, 0.0, 0.0], estimator, terms)
+    }
+}
+
+impl<L: Lanes> Adding<L> for Plain {
+    #[inline(always)]
+    fn add([sum, spare, ..]: TallyState<L::Of>, x: L::Of, _: L::Of) -> TallyState<L::Of> {
+        [sum + x, spare, spare, spare]
+    }
+
+    #[inline(always)]
+    fn merge(a: TallyState<L::Of>, b: TallyState<L::Of>) -> TallyState<L::Of> {
+        <Self as Adding<L>>::add(a, b[0], b[0])
+    }
+}
+
 /// Where a state has the exact sum of its terms.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exact {
@@ -117,6 +143,7 @@ macro_rules! tallies {
 }
 
 tallies! {
+    Plain: None, 4, Some(Exact::Unrounded);
     Drifting<false>: Some(1), 4, Some(Exact::Unrounded);
     Drifting<true>: Some(1), 4, Some(Exact::Unrounded);
     CountingNan<Drifting<false>>: Some(1), 2, None;

@@ -17,9 +17,10 @@ pub fn of_extreme(level: Level, extreme: &Extreme, size: usize, bytes: &[u8]) ->
 /// Like [`of_extreme`].
 pub fn of_search(level: Level, search: Search, size: usize, bytes: &[u8]) -> u64 {
     dispatch!(level, _ => with_word!(size, W => {
-        let mut best = W::ZERO;
+        // With a zero that it can see, the compiler skips those steps, and then cannot use SIMD.
+        let (search, zero, mut best) = (search, std::hint::black_box(W::ZERO), W::ZERO);
         for word in words::<W>(bytes) {
-            best = best.max(search.rank(word));
+            best = best.max(if search.finds(word) { search.rank(word) } else { zero });
         }
         best.extend()
     }))

@@ -1,15 +1,27 @@
-//! The row functions. A thread copies each row to the working type, where the recipe replaces it.
+//! The row functions. Neighbouring rows make a *tile*, which a thread takes through the recipe.
 
+mod lanes;
 mod lines;
+mod stages;
+mod tiles;
+mod transpose;
+mod unit;
+mod values;
 mod vectors;
 
-use std::marker::PhantomData;
+use std::sync::Mutex;
 
-use fearless_simd::{Level, SimdFloatElement, dispatch};
-use samebits_core::rows::{Float, LayerNorm, LogSoftmax, Recipe, RmsNorm, Settings, Softmax, Unit};
-use samebits_kernels::launch::rows::{Line, Storage};
-pub use vectors::Host;
-use vectors::{LANES, VectorRow, Vectors};
+use fearless_simd::Level;
+use lines::Block;
+use samebits_core::rows::{LayerNorm, LogSoftmax, RmsNorm, Softmax, Unit};
+use samebits_kernels::launch::rows::Line;
+use smallvec::SmallVec;
+use stages::Shared;
+use tiles::{Methods, Tiles};
+pub use unit::Host;
+use unit::Working;
+use values::Values;
+use vectors::Cut;
 
 use super::{Cpu, pieces};
 use crate::Result;
@@ -17,7 +29,7 @@ use crate::rows::{Function, RowsPlan};
 
 /// An element takes as long as moving this many bytes, and a row as long as this many more elements.
 const BYTES_PER_ELEMENT: usize = 16;
-const ELEMENTS_PER_ROW: usize = 128;
+const ELEMENTS_PER_ROW: usize = 32;
 
 /// # Safety
 ///
@@ -27,95 +39,81 @@ pub unsafe fn run(cpu: Cpu, plan: &RowsPlan) -> Result<()> {
     unsafe { if plan.is_wide { run_in::<f64>(cpu, plan) } else { run_in::<f32>(cpu, plan) } }
 }
 
-#[inline(never)]
-fn compute<R: Recipe, F: Float + SimdFloatElement>(
-    level: Level,
-    (row, source): (&mut Vectors<F>, Option<&[F]>),
-    [weight, bias]: &[Vectors<F>; 2],
-    settings: &Settings,
-) where
-    Host: Unit<F>,
-{
-    dispatch!(level, simd => R::run(&mut VectorRow { simd, row, source, weight, bias, recipe: PhantomData::<R> }, settings));
-}
-
 /// # Safety
 ///
 /// As for [`run`].
-unsafe fn run_in<F: Float + SimdFloatElement>(cpu: Cpu, plan: &RowsPlan) -> Result<()>
+unsafe fn run_in<F: Working>(cpu: Cpu, plan: &RowsPlan) -> Result<()>
 where
     Host: Unit<F>,
 {
-    let (level, settings, lines) = (cpu.simd.level(), plan.settings(), plan.lines);
-    let compute = match plan.function {
-        Function::Softmax => compute::<Softmax, F>,
-        Function::LogSoftmax | Function::LogSumExp => compute::<LogSoftmax, F>,
-        Function::RmsNorm => compute::<RmsNorm<false>, F>,
-        Function::RoundedRmsNorm => compute::<RmsNorm<true>, F>,
-        Function::LayerNorm => compute::<LayerNorm, F>,
-    };
-    let vector = |is_taken: bool, line: Line, absent: f64| -> Result<_> {
-        let mut vectors = Vectors::new(if is_taken { plan.len } else { 0 }, F::of(absent))?;
-        if line.address != 0 {
-            // SAFETY: as the caller promises.
-            unsafe { lines::read(level, line, vectors.values()) };
+    let (level, len) = (cpu.simd.level(), plan.len);
+    let methods = match plan.function {
+        Function::Softmax => Methods::of::<Softmax>(),
+        Function::LogSoftmax | Function::LogSumExp => Methods::of::<LogSoftmax>(),
+        Function::RmsNorm => Methods::of::<RmsNorm<false>>(),
+        // The models that round so have long rows.
+        Function::RoundedRmsNorm => {
+            Methods { staged: stages::run::<RmsNorm<true>, F>, lanes: None }
         }
-        Ok(vectors)
+        Function::LayerNorm => Methods::of::<LayerNorm>(),
     };
-    let has_bias = plan.function == Function::LayerNorm;
-    let affine =
-        [vector(plan.function.is_norm(), lines.weight, 1.0)?, vector(has_bias, lines.bias, -0.0)?];
+    let (mut weight, mut bias) = (Values::NONE, Values::NONE);
+    // SAFETY: as the caller promises.
+    let vector = |is_taken: bool, line, absent, copy| unsafe {
+        if is_taken { affine(level, line, len, F::of(absent), copy) } else { Ok(&[][..]) }
+    };
+    let weight = vector(plan.function.is_norm(), plan.lines.weight, 1.0, &mut weight)?;
+    let bias = vector(plan.function == Function::LayerNorm, plan.lines.bias, -0.0, &mut bias)?;
+    let shared = Shared { settings: plan.settings(), cut: Cut::new(len), weight, bias };
 
+    let bytes = (len + ELEMENTS_PER_ROW) * BYTES_PER_ELEMENT;
+    let threads = pieces::threads_for(cpu, plan.rows.len().saturating_mul(bytes));
+    let tiles = Tiles::new(level, plan, shared, methods, threads);
+    let (count, width) = (plan.rows.strips(tiles.width), tiles.width);
     // All threads' memory is taken first, so that an error leaves the outputs alone.
-    let bytes = (plan.len + ELEMENTS_PER_ROW) * BYTES_PER_ELEMENT;
-    let threads =
-        pieces::threads_for(cpu, plan.rows.len().saturating_mul(bytes)).min(plan.rows.len());
-    let zeros = |len| Vectors::new(len, F::of(0.0));
-    let room = || Ok([zeros(plan.len)?, zeros(if lines.to_sum == 0 { 0 } else { plan.len })?]);
-    let rooms = std::sync::Mutex::new((0..threads).map(|_| room()).collect::<Result<Vec<_>>>()?);
-
-    let is_read_in_place = Storage::of(F::FORMAT) == Some(lines.input.storage)
-        && lines.input.stride == size_of::<F>() as i64
-        && lines.to_sum == 0
-        && plan.len > 0
-        && plan.len.is_multiple_of(LANES);
-    let one_row = |[row, residual]: &mut [Vectors<F>; 2], [input, output]: [usize; 2]| {
-        let beside =
-            |bytes: i64| Line { address: (input as u64).wrapping_add_signed(bytes), ..lines.input };
-        // SAFETY: as the caller promises, and no other thread has this row.
-        unsafe {
-            let source = is_read_in_place.then(|| {
-                std::slice::from_raw_parts(std::ptr::with_exposed_provenance(input), plan.len)
-            });
-            if source.is_none() {
-                lines::read(level, beside(0), row.values());
-            }
-            if lines.to_sum != 0 {
-                lines::read(level, beside(lines.to_residual), residual.values());
-                dispatch!(level, _ => for (value, &added) in row.values().iter_mut().zip(&*residual.values()) {
-                    *value += added;
-                });
-                lines::write(level, beside(lines.to_sum), row.values());
-                lines::read(level, beside(lines.to_sum), row.values());
-            }
-            compute(level, (row, source), &affine, &settings);
-            let results = if settings.is_logsumexp { &[row.single][..] } else { row.values() };
-            lines::write(level, Line { address: output as u64, ..lines.output }, results);
-        }
-    };
+    let (threads, mut rooms) = (threads.min(count), SmallVec::<[_; 1]>::new());
+    for _ in 0..threads {
+        rooms.push(tiles.room()?);
+    }
+    let rooms = Mutex::new(rooms);
     pieces::fold(
         Cpu { threads, ..cpu },
-        plan.rows.len(),
-        bytes,
+        count,
+        bytes.saturating_mul(width),
         || rooms.lock().expect("no thread panics").pop().expect("there is room for each thread"),
-        |room, rows| {
-            plan.rows.for_each_run(rows, |first, count| {
-                (0..count).for_each(|row| {
-                    one_row(room, crate::walk::advance(first, plan.rows.inner.strides, row))
-                });
-            });
+        |room, numbers| {
+            for (starts, rows) in numbers.map(|number| plan.rows.strip(width, number)) {
+                // SAFETY: as the caller promises, and no other thread has these rows.
+                unsafe { tiles.compute(room, starts, rows) };
+            }
         },
         |_, _| (),
     );
     Ok(())
+}
+
+/// The `len` values of a weight or a bias, in `copy` if they need one.
+///
+/// # Safety
+///
+/// Unless `first` is absent, it must have that many readable elements for as long as `copy` is lent.
+unsafe fn affine<F: Working>(
+    level: Level,
+    first: Line,
+    len: usize,
+    absent: F,
+    copy: &mut Values<F>,
+) -> Result<&[F]> {
+    // SAFETY: as the caller promises, and lines are aligned.
+    unsafe {
+        if first.address != 0 && lines::is_in_place::<F>(first, len) {
+            let start = std::ptr::with_exposed_provenance(first.address as usize);
+            return Ok(std::slice::from_raw_parts(start, len));
+        }
+        *copy = Values::new(len, absent)?;
+        if first.address != 0 {
+            lines::read(level, Block { first, len, step: 0, lines: 1 }, copy);
+        }
+    }
+    Ok(copy)
 }

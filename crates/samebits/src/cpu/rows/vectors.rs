@@ -1,152 +1,82 @@
-//! A row in vectors of the working type, as the recipes see it.
-
-use std::marker::PhantomData;
+//! The passes over one row, in vectors of the working type.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Simd, SimdFloatElement};
-use samebits_core::rows::{Compare, Digits, Findings, Float, Recipe, Row, Survey, Total, Unit};
+use samebits_core::Word;
+use samebits_core::rows::{Digits, Findings, Float, Survey, Total};
 
-use crate::Result;
-use crate::cpu::with_room;
+use super::unit::{InLanes, Working};
+use crate::cpu::memory::{AHEAD, CACHE_LINE, prefetch};
 
 pub const LANES: usize = 16;
 
-/// The CPU's arithmetic.
-pub struct Host;
-
-macro_rules! units {
-    ($($float:ty),*) => {$(
-        impl Unit<$float> for Host {
-            #[inline(always)]
-            fn fma(a: $float, b: $float, c: $float) -> $float {
-                a.mul_add(b, c)
-            }
-            #[inline(always)]
-            fn sqrt(a: $float) -> $float {
-                a.sqrt()
-            }
-        }
-
-        impl Compare<$float> for Host {
-            #[inline(always)]
-            fn magnitude(a: $float) -> $float {
-                a.abs()
-            }
-            #[inline(always)]
-            fn greater(a: $float, b: $float) -> $float {
-                if a > b { a } else { b }
-            }
-            #[inline(always)]
-            fn lesser(a: $float, b: $float) -> $float {
-                if a < b { a } else { b }
-            }
-        }
-    )*};
-}
-
-units!(f32, f64);
-
+/// How a row is cut into vectors: a *body* of whole ones, and a *tail*. That ends with the row, and
+/// so may overlap the body. In a row that is shorter than a vector, it reaches beyond.
 #[derive(Clone, Copy)]
-#[repr(C, align(64))]
-pub struct Vector<F>([F; LANES]);
-
-/// Whole vectors, of which the first `len` lanes count.
-pub struct Vectors<F> {
-    vectors: Vec<Vector<F>>,
-    len: usize,
-    /// The result of a row that has only one.
-    pub single: F,
+pub struct Cut<F> {
+    /// The number of vectors in the body.
+    pub body: usize,
+    /// The element at which the tail starts.
+    pub tail: usize,
+    /// 1 for each lane of the tail that is in the row and not in the body, and else 0.
+    counts: [F; LANES],
 }
 
-impl<F: Float> Vectors<F> {
-    pub fn new(len: usize, value: F) -> Result<Self> {
-        let count = len.div_ceil(LANES);
-        let mut vectors = with_room(count)?;
-        vectors.resize(count, Vector([value; LANES]));
-        Ok(Self { vectors, len, single: value })
-    }
-
-    #[inline(always)]
-    fn lanes(&self) -> &[F] {
-        // SAFETY: a vector is its lanes without padding.
-        unsafe {
-            std::slice::from_raw_parts(self.vectors.as_ptr().cast(), self.vectors.len() * LANES)
-        }
-    }
-
-    #[inline(always)]
-    fn lanes_mut(&mut self) -> &mut [F] {
-        // SAFETY: as above.
-        unsafe {
-            std::slice::from_raw_parts_mut(
-                self.vectors.as_mut_ptr().cast(),
-                self.vectors.len() * LANES,
-            )
-        }
-    }
-
-    #[inline(always)]
-    pub fn values(&mut self) -> &mut [F] {
-        let len = self.len;
-        &mut self.lanes_mut()[..len]
+impl<F: Float> Cut<F> {
+    pub fn new(len: usize) -> Self {
+        let (body, tail) = (len.saturating_sub(1) / LANES, len.saturating_sub(LANES));
+        let counts = |lane| F::of(u8::from((body * LANES..len).contains(&(tail + lane))).into());
+        Self { body, tail, counts: std::array::from_fn(counts) }
     }
 }
 
-/// A row, which its results replace. The weight and the bias are empty for a recipe without them.
-pub struct VectorRow<'a, S, R, F> {
-    pub simd: S,
-    pub row: &'a mut Vectors<F>,
-    /// Whole vectors that stand for those of `row` until the first total has filled that.
-    pub source: Option<&'a [F]>,
-    pub weight: &'a Vectors<F>,
-    pub bias: &'a Vectors<F>,
-    pub recipe: PhantomData<R>,
-}
-
-/// Comparisons in SIMD registers, which the compiler does not reliably find.
-struct InLanes<S>(PhantomData<S>);
-
-impl<S: Simd, V: SimdFloat<S>> Compare<V> for InLanes<S> {
-    #[inline(always)]
-    fn greater(a: V, b: V) -> V {
-        a.max(b)
-    }
-
-    #[inline(always)]
-    fn lesser(a: V, b: V) -> V {
-        a.min(b)
-    }
-
-    #[inline(always)]
-    fn magnitude(a: V) -> V {
-        a.abs()
-    }
-}
-
-/// What `Y` finds in the first `len` of `values`, which are whole vectors.
+/// The vector at `start`.
+///
+/// # Safety
+///
+/// It must be readable.
 #[inline(always)]
-fn survey<Y: Survey, S: Simd, V: SimdFloat<S, Element: Float>>(
+pub unsafe fn load<F>(start: *const F) -> [F; LANES] {
+    // SAFETY: as the caller promises.
+    unsafe { start.cast::<[F; LANES]>().read() }
+}
+
+/// # Safety
+///
+/// A vector at `start` must be writable.
+#[inline(always)]
+pub unsafe fn store<F>(start: *mut F, vector: [F; LANES]) {
+    // SAFETY: as the caller promises.
+    unsafe { start.cast::<[F; LANES]>().write(vector) }
+}
+
+/// Asks for a later vector than that at `start`.
+#[inline(always)]
+pub fn prefetch_ahead<F>(start: *const F) {
+    for line in 0..size_of::<[F; LANES]>() / CACHE_LINE {
+        prefetch(start.cast::<u8>().wrapping_add(AHEAD + line * CACHE_LINE));
+    }
+}
+
+/// What `Y` finds in a row.
+#[inline(always)]
+pub fn survey<Y: Survey, S: Simd, V: SimdFloat<S, Element: Float>>(
     simd: S,
-    values: &[V::Element],
-    len: usize,
+    cut: &Cut<V::Element>,
+    body: &[V::Element],
+    tail: &[V::Element; LANES],
 ) -> Findings<V::Element> {
     let mut extremes = [V::splat(simd, Findings::none().extremes[0]); 2];
-    let (mut nan, (whole, rest)) = (extremes[0].is_nan(), values.split_at(len - len % V::LEN));
-    for vector in whole.chunks_exact(V::LEN) {
-        let vector = V::from_slice(simd, vector);
-        (extremes, nan) = (Y::add::<V, InLanes<S>>(extremes, vector), nan | vector.is_nan());
-    }
-    if whole.len() < len {
-        let numbers = V::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| (lane as u8).into(),
-        );
-        let counts = numbers.simd_lt(V::splat(simd, ((len % V::LEN) as u8).into()));
-        let vector = V::from_slice(simd, &rest[..V::LEN]);
+    let (mut nan, zero) = (extremes[0].is_nan(), V::splat(simd, Float::of(0.0)));
+    for part in 0..LANES / V::LEN {
+        let vector = V::from_slice(simd, &tail[part * V::LEN..][..V::LEN]);
+        let counts = V::from_slice(simd, &cut.counts[part * V::LEN..][..V::LEN]).simd_gt(zero);
         let [first, second] = Y::add::<V, InLanes<S>>(extremes, vector);
         extremes = [counts.select(first, extremes[0]), counts.select(second, extremes[1])];
         nan |= counts & vector.is_nan();
+    }
+    for vector in body.chunks_exact(V::LEN) {
+        let vector = V::from_slice(simd, vector);
+        (extremes, nan) = (Y::add::<V, InLanes<S>>(extremes, vector), nan | vector.is_nan());
     }
     macro_rules! merge_lanes {
         ($($distance:literal),*) => {$(
@@ -159,112 +89,97 @@ fn survey<Y: Survey, S: Simd, V: SimdFloat<S, Element: Float>>(
     }
     merge_lanes!(8, 4, 2, 1);
     Findings {
-        extremes: [extremes[0].as_slice()[0], extremes[1].as_slice()[0]],
+        extremes: [extremes[0].as_slice()[0], extremes[Y::EXTREMES - 1].as_slice()[0]],
         has_nan: nan.any_true(),
     }
 }
 
-/// The running digits of each lane.
-struct Sums<F: Float> {
-    high: [F::Bits; LANES],
-    low: [F::Bits; LANES],
-    inexact: [u32; LANES],
-}
+/// The running digits of each lane, and whether any was inexact.
+struct Sums<S: Simd, F: Working>([F::Words<S>; 3]);
 
-impl<F: Float> Sums<F> {
-    const ZERO: Self = Self {
-        high: [Digits::<F>::ZERO.high; LANES],
-        low: [Digits::<F>::ZERO.low; LANES],
-        inexact: [0; LANES],
-    };
+impl<S: Simd, F: Working> Sums<S, F> {
+    /// The most vectors that one can take.
+    const CAPACITY: usize = Digits::<F>::MAX_TERMS * F::Words::<S>::LEN / LANES;
 
     #[inline(always)]
-    fn lane(&self, lane: usize) -> Digits<F> {
-        Digits { high: self.high[lane], low: self.low[lane], is_inexact: false }
+    fn new(simd: S) -> Self {
+        let zero = F::Words::<S>::splat(simd, Word::ZERO);
+        Self([zero, zero, zero])
     }
 
+    /// Adds the terms of the `values` that count, and returns what replaces them all.
     #[inline(always)]
     fn add(
         &mut self,
-        values: [F; LANES],
-        Vector(target): &mut Vector<F>,
-        filled: usize,
+        mut values: [F; LANES],
+        counts: Option<&[F; LANES]>,
         term: &impl Fn(F) -> (F, Digits<F>),
-    ) {
-        for (lane, place) in target.iter_mut().enumerate() {
-            let (kept, digits) = term(values[lane]);
-            let sum = self.lane(lane).plus(digits.only_if((lane as u32) < filled as u32));
-            (*place, self.high[lane], self.low[lane]) = (kept, sum.high, sum.low);
-            self.inexact[lane] |= u32::from(sum.is_inexact);
+    ) -> [F; LANES] {
+        // Sums that the compiler had to widen by itself would go through memory at each step.
+        let mut words = [[Word::ZERO; LANES]; 3];
+        for lane in 0..LANES {
+            let (kept, mut digits) = term(values[lane]);
+            if let Some(counts) = counts {
+                digits = digits.only_if(counts[lane] > F::of(0.0));
+            }
+            (values[lane], words[0][lane], words[1][lane]) = (kept, digits.high, digits.low);
+            words[2][lane] = Word::truncate(u64::from(digits.is_inexact).wrapping_neg());
         }
+        let (simd, len) = (self.0[0].token(), F::Words::<S>::LEN);
+        for part in 0..LANES / len {
+            self.0[0] += F::Words::<S>::from_slice(simd, &words[0][part * len..][..len]);
+            self.0[1] += F::Words::<S>::from_slice(simd, &words[1][part * len..][..len]);
+            self.0[2] |= F::Words::<S>::from_slice(simd, &words[2][part * len..][..len]);
+        }
+        values
     }
 
+    /// The sum of all lanes, which have taken at most `vectors` vectors.
     #[inline(always)]
-    fn total(&self) -> Total {
-        let (mut high, mut low, mut inexact) = (0_i64, 0_i64, 0);
-        for lane in 0..LANES {
-            let digits = self.lane(lane).signed();
-            (high, low) = (high.wrapping_add(digits[0]), low.wrapping_add(digits[1]));
-            inexact |= self.inexact[lane];
+    fn total(&self, vectors: usize) -> Total {
+        let [high, low, inexact] = self.0;
+        let is_inexact = inexact.simd_gt(F::Words::<S>::splat(high.token(), Word::ZERO)).any_true();
+        if vectors * LANES <= Digits::<F>::MAX_TERMS {
+            return Digits::<F> { high: high.reduce_sum(), low: low.reduce_sum(), is_inexact }
+                .total();
         }
-        Total::of_digits::<F>([high, low], inexact != 0)
+        let mut sums = [0_i64; 2];
+        for (&high, &low) in high.as_slice().iter().zip(low.as_slice()) {
+            let digits = Digits::<F> { high, low, is_inexact }.signed();
+            sums = [sums[0].wrapping_add(digits[0]), sums[1].wrapping_add(digits[1])];
+        }
+        Total::of_digits::<F>(sums, is_inexact)
     }
 }
 
-impl<S: Simd, R: Recipe, F: Float + SimdFloatElement> Row<F> for VectorRow<'_, S, R, F>
-where
-    Host: Unit<F>,
-{
-    type Unit = Host;
-    const KEEPS: bool = true;
-
-    #[inline(always)]
-    fn survey<Y: Survey>(&mut self) -> Option<Findings<F>> {
-        Some(survey::<Y, S, F::Native<S>>(
-            self.simd,
-            self.source.unwrap_or(self.row.lanes()),
-            self.row.len,
-        ))
-    }
-
-    #[inline(always)]
-    fn total(&mut self, term: impl Fn(F) -> (F, Digits<F>)) -> Option<Total> {
-        let (whole, rest) = self.row.vectors.split_at_mut(self.row.len / LANES);
-        let (mut total, mut sums) = (Total::default(), Sums::ZERO);
-        let mut sources = self.source.take().unwrap_or_default().as_chunks().0.iter();
-        for (number, run) in whole.chunks_mut(Digits::<F>::MAX_TERMS - 1).enumerate() {
-            if number > 0 {
-                total = total.plus(std::mem::replace(&mut sums, Sums::ZERO).total());
-            }
-            for vector in run {
-                sums.add(*sources.next().unwrap_or(&vector.0), vector, LANES, &term);
-            }
+/// The sum of the terms of a row. What replaces the elements goes to `kept` and to `tail`.
+///
+/// # Safety
+///
+/// A body must be readable at `body`, and writable at `kept`, which is the same or apart.
+#[inline(always)]
+pub unsafe fn total<S: Simd, F: Working>(
+    simd: S,
+    cut: &Cut<F>,
+    (body, kept): (*const F, *mut F),
+    tail: &mut [F; LANES],
+    term: impl Fn(F) -> (F, Digits<F>),
+) -> Total {
+    let (mut total, mut sums, mut done) = (Total::default(), Sums::<S, F>::new(simd), 0);
+    *tail = sums.add(*tail, Some(&cut.counts), &term);
+    loop {
+        let end = cut.body.min(done + Sums::<S, F>::CAPACITY - 1);
+        for vector in done..end {
+            let start = vector * LANES;
+            prefetch_ahead(body.wrapping_add(start));
+            prefetch_ahead(kept.wrapping_add(start));
+            // SAFETY: as the caller promises.
+            unsafe { store(kept.add(start), sums.add(load(body.add(start)), None, &term)) };
         }
-        if let [last] = rest {
-            sums.add(last.0, last, self.row.len % LANES, &term);
+        total = total.plus(sums.total(cut.body + 1));
+        if end == cut.body {
+            return total;
         }
-        Some(total.plus(sums.total()))
-    }
-
-    #[inline(always)]
-    fn any(&self, wanted: bool) -> bool {
-        wanted
-    }
-
-    #[inline(always)]
-    fn write(&mut self, result: impl Fn(F, F, F) -> F) {
-        let values = self.row.lanes_mut();
-        let weights = &self.weight.lanes()[..if R::HAS_WEIGHT { values.len() } else { 0 }];
-        let biases = &self.bias.lanes()[..if R::ADDS_BIAS { values.len() } else { 0 }];
-        for index in 0..values.len() {
-            let weight = if R::HAS_WEIGHT { weights[index] } else { F::of(1.0) };
-            let bias = if R::ADDS_BIAS { biases[index] } else { F::of(-0.0) };
-            values[index] = result(values[index], weight, bias);
-        }
-    }
-
-    #[inline(always)]
-    fn write_one(&mut self, result: F) {
-        self.row.single = result;
+        (sums, done) = (Sums::new(simd), end);
     }
 }

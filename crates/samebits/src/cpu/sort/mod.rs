@@ -80,7 +80,7 @@ fn sort_row<W: Word + Pod>(
 ) -> Result<()> {
     match row.plan.sizes {
         _ if selects => select::run(cpu, row)?,
-        _ if row.plan.len <= tiny::LEN => tiny::run(row),
+        _ if row.plan.len <= tiny::LEN => tiny::run(cpu.simd().level(), row),
         [_, _, 0] if const { W::BITS <= 16 } && counting::is_worthwhile::<W>(row.plan.len) => {
             counting::run(cpu, row)
         }

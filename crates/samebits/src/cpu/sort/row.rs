@@ -60,6 +60,16 @@ impl<'a, W: Word> Row<'a, W> {
         }
     }
 
+    /// The first `LEN` elements. The last stands for any that the row lacks.
+    #[inline(always)]
+    pub fn codes<const LEN: usize>(&self) -> [W; LEN] {
+        let mut codes = [W::ZERO; LEN];
+        for (index, code) in codes.iter_mut().enumerate() {
+            *code = self.code(index.min(self.plan.len - 1));
+        }
+        codes
+    }
+
     /// Passes the number and the code of each of `elements` to `visit`, with `state`.
     #[inline(always)]
     pub fn fold<T>(
@@ -222,19 +232,23 @@ impl<'a, W: Word> Row<'a, W> {
         }
     }
 
-    /// Writes element number `index` at `place` of each output.
+    /// What writes a value and its index at a place of the outputs, if that is kept.
     #[inline(always)]
-    pub fn write_one(&mut self, place: usize, index: usize) {
-        let SortPlan { ref key, kept, sizes, strides, .. } = *self.plan;
-        assert!(place < kept);
-        let [_, value, own_index] = advance(self.starts, strides, place);
-        // SAFETY: each output that is wanted has that element.
-        unsafe {
-            if sizes[1] != 0 {
-                memory::store(value, W::BYTES, key.code(key.rank(self.code(index))).extend());
-            }
-            if sizes[2] != 0 {
-                memory::store(own_index, sizes[2], index as u64);
+    pub fn writer(&mut self) -> impl FnMut(usize, W, usize) {
+        let (&SortPlan { kept, sizes, strides, .. }, starts) = (self.plan, self.starts);
+        #[inline(always)]
+        move |place, value, index| {
+            let [_, of_value, of_index] = advance(starts, strides, place);
+            // SAFETY: each output that is wanted has that element.
+            unsafe {
+                if place < kept && sizes[1] != 0 {
+                    memory::store(of_value, W::BYTES, value.extend());
+                }
+                match sizes[2] {
+                    4 if place < kept => memory::store(of_index, 4, index as u64),
+                    8 if place < kept => memory::store(of_index, 8, index as u64),
+                    _ => {}
+                }
             }
         }
     }

@@ -164,7 +164,8 @@ pub fn run<W: Word>(cpu: Cpu, row: &mut Row<W>) -> Result<()> {
     prune(&mut candidates, kept);
     candidates.sort_unstable();
     for (place, (_, index)) in candidates.into_iter().enumerate() {
-        row.write_one(place, index);
+        let value = row.plan.key.code(row.plan.key.rank(row.code(index)));
+        row.writer()(place, value, index);
     }
     Ok(())
 }

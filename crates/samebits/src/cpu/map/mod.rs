@@ -1,14 +1,16 @@
 //! Elementwise operations on the CPU.
 
+mod chunks;
+
 use std::mem::MaybeUninit;
 
+use chunks::{Chunks, is_flat};
 use fearless_simd::{Level, dispatch};
-use samebits_core::{Cast, FixedBounds, Order, Pick, Rule, Word};
+use samebits_core::{Cast, Encoding, FixedBounds, Order, Pick, Rule, Word};
 
-use super::memory::{self, Buffer, with_word};
+use super::memory::{self, with_word};
 use super::{Cpu, f16c, pieces, reduce};
 use crate::elementwise::{MapOperation, MapPlan};
-use crate::walk::Walk;
 use crate::{DType, Error, Format, Result};
 
 /// # Safety
@@ -34,9 +36,6 @@ pub unsafe fn run(cpu: Cpu, plan: &MapPlan) -> Result<()> {
     Ok(())
 }
 
-/// Rows this long are worked on one at a time, in place where their elements are adjacent.
-const LONG_ROW: usize = 128;
-
 /// # Safety
 ///
 /// As for [`run`], and no input may overlap the output other than element for element.
@@ -59,53 +58,35 @@ unsafe fn run_without_overlap(cpu: Cpu, plan: &MapPlan) {
         MapOperation::Pick(Pick::Clamp | Pick::Fclamp) => 3,
         _ => 2,
     };
-    let walks: [Walk<1>; 4] = std::array::from_fn(|array| walk.of(array));
     // An input that is the output is copied, so that the loop's slices are apart.
     let is_output = |input: usize| walk.start[1 + input] == walk.start[0];
     let is_direct = |input: usize| {
-        constants[input].is_none() && !is_output(input) && walks[1 + input].is_flat(size)
+        constants[input].is_none() && !is_output(input) && is_flat(walk, 1 + input, size)
     };
-    let longest = if walks[0].is_flat(out_size) && (0..used).all(is_direct) {
-        usize::MAX
-    } else {
-        Buffer::BYTES / size.max(out_size)
-    };
-
-    let work = |positions: std::ops::Range<usize>| {
-        let (mut buffers, mut out_buffer) = ([const { Buffer::EMPTY }; 3], Buffer::EMPTY);
-        let mut start = positions.start;
-        while start < positions.end {
-            let row_end = if walk.inner.size >= LONG_ROW && !walk.outer.is_empty() {
-                (start + 1).next_multiple_of(walk.inner.size)
-            } else {
-                usize::MAX
-            };
-            let chunk = start..positions.end.min(row_end).min(start.saturating_add(longest));
-            start = chunk.end;
+    let (compute, bytes) = (
+        |inputs: [&[u8]; 3], out: &mut [MaybeUninit<u8>]| {
+            apply(level, plan, fixed_bounds, inputs, out)
+        },
+        used * size + out_size,
+    );
+    if is_flat(walk, 0, out_size) && (0..used).all(is_direct) {
+        return pieces::for_each(cpu, walk.len(), bytes, |part| {
             let mut inputs: [&[u8]; 3] = [&[]; 3];
-            // SAFETY: as the caller promises. A chunk that needs a buffer fits in one, and only this
-            // thread has its positions.
+            // SAFETY: as the caller promises, and only this thread has these positions.
             unsafe {
-                for (input, buffer) in buffers.iter_mut().enumerate().take(used) {
-                    let own = &walks[1 + input];
-                    inputs[input] = match (constants[input], own.adjacent(size, chunk.clone())) {
-                        (Some(code), _) => buffer.fill(size, code, chunk.len()),
-                        (None, Some(address)) if !is_output(input) => {
-                            memory::bytes(address, chunk.len() * size)
-                        }
-                        _ => buffer.gather(own, size, chunk.clone()),
-                    };
+                for (input, start) in inputs.iter_mut().zip(&walk.start[1..]).take(used) {
+                    *input = memory::bytes(start + part.start * size, part.len() * size);
                 }
-                let compute =
-                    |out: &mut [MaybeUninit<u8>]| apply(level, plan, fixed_bounds, inputs, out);
-                match walks[0].adjacent(out_size, chunk.clone()) {
-                    Some(address) => compute(memory::bytes_mut(address, chunk.len() * out_size)),
-                    None => out_buffer.scatter(&walks[0], out_size, chunk, compute),
-                }
+                compute(
+                    inputs,
+                    memory::bytes_mut(walk.start[0] + part.start * out_size, part.len() * out_size),
+                );
             }
-        }
-    };
-    pieces::for_each(cpu, walk.len(), used * size + out_size, work);
+        });
+    }
+    let chunks = Chunks::new(plan, &constants[..used]);
+    // SAFETY: as above.
+    pieces::for_each(cpu, walk.len(), bytes, |part| unsafe { chunks.compute(part, &compute) });
 }
 
 /// Fills `out` from as many elements of each input that the operation uses.
@@ -125,11 +106,14 @@ fn apply(
             dispatch!(level, _ => each([x], out, bounds, |bounds, [x]| bounds.apply(x)));
         }
         (MapOperation::Pick(pick), None) => {
-            let order = Order::<W>::new(encoding);
             let inputs = [x, a, if matches!(pick, Pick::Clamp | Pick::Fclamp) { b } else { a }];
-            dispatch!(level, _ => pick.specialize(#[inline(always)] |pick| {
-                each(inputs, out, order, #[inline(always)] |order, inputs| pick.apply(inputs, #[inline(always)] |rule: Rule, a, b| order.choose(rule, a, b)))
-            }));
+            // The masks of the commonest types are constants, which saves many instructions.
+            const FLOAT: Encoding = Encoding::Float(if W::BITS == 32 { Format::F32 } else { Format::F64 });
+            if W::BITS >= 32 && encoding == FLOAT {
+                dispatch!(level, _ => choose::<W>(pick, FLOAT, inputs, out));
+            } else {
+                dispatch!(level, _ => choose::<W>(pick, encoding, inputs, out));
+            }
         }
         (MapOperation::Mark(search), _) => dispatch!(level, _ => each([x], out, search, |search, [x]: [W; 1]| u8::from(search.finds(x)))),
         (MapOperation::Erase(search), _) => dispatch!(level, _ => each([x], out, search, |search, [x]: [W; 1]| search.erase(x))),
@@ -137,10 +121,48 @@ fn apply(
     });
 }
 
+#[inline(always)]
+fn choose<W: Word>(
+    pick: Pick,
+    encoding: Encoding,
+    inputs: [&[u8]; 3],
+    out: &mut [MaybeUninit<u8>],
+) {
+    let order = Order::<W>::new(encoding);
+    pick.specialize(
+        #[inline(always)]
+        |pick| {
+            each(
+                inputs,
+                out,
+                order,
+                #[inline(always)]
+                |order, inputs| {
+                    pick.apply(
+                        inputs,
+                        #[inline(always)]
+                        |rule: Rule, a, b| order.choose(rule, a, b),
+                    )
+                },
+            )
+        },
+    )
+}
+
 /// Fills `out` from as many elements of `x`. `types` are theirs.
 #[inline(never)]
 pub fn cast(level: Level, cast: &Cast, types: [DType; 2], x: &[u8], out: &mut [MaybeUninit<u8>]) {
     let done = match types {
+        [input, output]
+            if input == output && output.format().is_some_and(|own| !cast.saturates(own)) =>
+        {
+            return with_word!(input.size(), W => dispatch!(level, _ => {
+                let order = Order::<W>::new(input.encoding());
+                each([x], out, order, #[inline(always)] |order, [x]| {
+                    if order.is_nan(x) { order.nan().unwrap_or(x) } else { order.clean(x) }
+                })
+            }));
+        }
         [DType::F16, DType::F32] if !cast.saturates(Format::F32) => {
             dispatch!(level, simd => f16c::widen_vectors(simd, x, out))
         }
