@@ -75,6 +75,8 @@ impl Settings {
 
 /// A row function.
 pub trait Recipe {
+    /// What its first pass looks for.
+    type Survey: Survey;
     /// Whether it makes one survey and one total, so that a backend can run it once for each pass.
     const HAS_FIXED_PASSES: bool = true;
     /// Whether its rows may have a weight.

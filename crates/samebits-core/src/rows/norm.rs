@@ -126,12 +126,13 @@ impl<F: Float> Rounding<F> {
 pub struct RmsNorm<const ROUNDS: bool>;
 
 impl<const ROUNDS: bool> Recipe for RmsNorm<ROUNDS> {
+    type Survey = Magnitude;
     const HAS_WEIGHT: bool = true;
     const ADDS_RESIDUAL: bool = true;
 
     #[inline(always)]
     fn run<F: Float, R: Row<F>>(row: &mut R, settings: &Settings) -> Option<()> {
-        let findings = row.survey::<Magnitude>()?;
+        let findings = row.survey::<Self::Survey>()?;
         let scale = Scale::new(&settings.norm, findings.finite());
         let grid = scale.grid_of_squares(findings.extremes[0] * scale.factor);
         let squares = row.total(
@@ -164,13 +165,15 @@ fn distance<F: Float>(value: F, mean: Pair<F>) -> Pair<F> {
 pub struct LayerNorm;
 
 impl Recipe for LayerNorm {
+    type Survey = Ends;
     const HAS_WEIGHT: bool = true;
     const ADDS_BIAS: bool = true;
     const HAS_FIXED_PASSES: bool = false;
 
     #[inline(always)]
     fn run<F: Float, R: Row<F>>(row: &mut R, settings: &Settings) -> Option<()> {
-        let Findings { extremes: [greatest, minus_least], has_nan } = row.survey::<Ends>()?;
+        let Findings { extremes: [greatest, minus_least], has_nan } =
+            row.survey::<Self::Survey>()?;
         let magnitude =
             Findings { extremes: [R::Unit::greater(greatest, minus_least); 2], has_nan }.finite();
         let scale = Scale::new(&settings.norm, magnitude);

@@ -10,9 +10,11 @@ use super::{Compare, Float, Pair, Recipe, Row, Settings, Unit};
 pub struct Softmax;
 
 impl Recipe for Softmax {
+    type Survey = Greatest;
+
     #[inline(always)]
     fn run<F: Float, R: Row<F>>(row: &mut R, _: &Settings) -> Option<()> {
-        let greatest = row.survey::<Greatest>()?.finite();
+        let greatest = row.survey::<Self::Survey>()?.finite();
         let exponentials = Exponentials::new::<R::Unit>(greatest.unwrap_or(F::of(0.0)));
         let grid = Grid::up_to(Exponentials::<F>::TOP);
         let total = row.total(
@@ -43,9 +45,11 @@ impl Recipe for Softmax {
 pub struct LogSoftmax;
 
 impl Recipe for LogSoftmax {
+    type Survey = TopTwo;
+
     #[inline(always)]
     fn run<F: Float, R: Row<F>>(row: &mut R, settings: &Settings) -> Option<()> {
-        let (findings, zero) = (row.survey::<TopTwo>()?, F::of(0.0));
+        let (findings, zero) = (row.survey::<Self::Survey>()?, F::of(0.0));
         let (greatest, second) =
             (findings.finite().unwrap_or(F::of(f64::NAN)), findings.extremes[1] + zero);
         // Otherwise not even the longest row has an s above zero.

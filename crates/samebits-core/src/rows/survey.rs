@@ -20,6 +20,13 @@ impl<F: Float> Findings<F> {
         Self { extremes: [F::of(f64::NEG_INFINITY); 2], has_nan: false }
     }
 
+    /// Those of the elements of both, which `S` has surveyed.
+    #[inline(always)]
+    pub fn merge<S: Survey, C: Compare<F>>(self, other: Self) -> Self {
+        let extremes = S::merge::<F, C>(self.extremes, other.extremes);
+        Self { extremes, has_nan: self.has_nan | other.has_nan }
+    }
+
     /// The first extreme, if it and all elements are numbers. Its zero is +0.
     #[inline(always)]
     pub(super) fn finite(&self) -> Option<F> {
@@ -44,7 +51,7 @@ pub trait Survey {
 }
 
 /// The greatest element.
-pub(super) struct Greatest;
+pub struct Greatest;
 
 impl Survey for Greatest {
     const EXTREMES: usize = 1;
@@ -56,7 +63,7 @@ impl Survey for Greatest {
 }
 
 /// The greatest magnitude.
-pub(super) struct Magnitude;
+pub struct Magnitude;
 
 impl Survey for Magnitude {
     const EXTREMES: usize = 1;
@@ -68,7 +75,7 @@ impl Survey for Magnitude {
 }
 
 /// The greatest element, and minus the least.
-pub(super) struct Ends;
+pub struct Ends;
 
 impl Survey for Ends {
     const EXTREMES: usize = 2;
@@ -80,7 +87,7 @@ impl Survey for Ends {
 }
 
 /// The greatest element, and the greatest of the others.
-pub(super) struct TopTwo;
+pub struct TopTwo;
 
 impl Survey for TopTwo {
     const EXTREMES: usize = 2;

@@ -1,6 +1,6 @@
 //! The row functions, bit for bit as their page gives them. The Python tests check their accuracy.
 
-use samebits::{DType, Error, Layout, NormOptions, Result, View, ViewMut};
+use samebits::{Cpu, DType, Error, Layout, NormOptions, Result, View, ViewMut};
 use samebits_oracle::{Kind, Random, RowCall, Summary};
 
 use crate::backend::{Backend, assert_codes, floats, on_cpu, oracle};
@@ -302,6 +302,23 @@ fn tiles_on_the_cpu() {
             }
         }
     });
+}
+
+/// Threads share such rows, in place or through copies, and a NaN in one part reaches the others.
+#[test]
+fn long_rows_in_parts_on_the_cpu() {
+    let backend = &Backend::Cpu(Cpu::default().with_threads(5).unwrap());
+    let (random, shape) = (&mut Random(9), [2, 100_003]);
+    for function in &FUNCTIONS[..4] {
+        for (input, step) in [(DType::F32, 4), (DType::BF16, 6)] {
+            let mut case = Case::new(function, [input, DType::F32], &shape, random);
+            let layout = Layout::new(&shape, &[step * shape[1] as isize, step]).unwrap();
+            case.x = Placed::new(input, layout, 0);
+            let mut codes = Kind::Typical.generate(oracle(input), 2 * shape[1], random);
+            codes[shape[1] + random.below(shape[1])] = u64::MAX >> (64 - 8 * input.size());
+            case.check(backend, &codes, random);
+        }
+    }
 }
 
 /// These take further passes, some in the same warp as rows that do not.

@@ -102,7 +102,7 @@ impl Tiles {
         plan: &AxesPlan,
         work: impl Fn(Cpu, [usize; 3], usize) + Sync,
     ) {
-        let bytes = (self.width.min(self.kept.inner.size) * plan.input.size())
+        let bytes = (self.width.min(self.kept.inner.size) * bytes_per_term(plan))
             .saturating_mul(plan.reduced.len() + 2);
         let run = |cpu, tiles: Range<usize>| {
             tiles.map(|index| self.get(index)).for_each(|(start, width)| work(cpu, start, width));
@@ -112,6 +112,10 @@ impl Tiles {
         }
         pieces::for_each(cpu, self.len(), bytes, |tiles| run(cpu.alone(), tiles));
     }
+}
+
+fn bytes_per_term(plan: &AxesPlan) -> usize {
+    plan.input.size() * if plan.has_one_input() { 1 } else { 2 }
 }
 
 struct Job<'a> {
@@ -138,7 +142,7 @@ pub unsafe fn run(cpu: Cpu, plan: &AxesPlan, reading: Reading, loops: &dyn Loops
         let mut doubts = Vec::new();
         let (address, stride, size) = (start[2], strides[2], plan.output_size);
         let outputs = Outputs { address, stride, size, width, doubts: &mut doubts };
-        let bytes = width * plan.input.size();
+        let bytes = width * bytes_per_term(plan);
         // SAFETY: as the caller promises, and only this call has the tile.
         unsafe {
             if pieces::threads_for(cpu, bytes.saturating_mul(len)) == 1 {

@@ -2,6 +2,7 @@
 
 mod lanes;
 mod lines;
+mod parts;
 mod stages;
 mod tiles;
 mod transpose;
@@ -52,9 +53,7 @@ where
         Function::LogSoftmax | Function::LogSumExp => Methods::of::<LogSoftmax>(),
         Function::RmsNorm => Methods::of::<RmsNorm<false>>(),
         // The models that round so have long rows.
-        Function::RoundedRmsNorm => {
-            Methods { staged: stages::run::<RmsNorm<true>, F>, lanes: None }
-        }
+        Function::RoundedRmsNorm => Methods::for_long_rows::<RmsNorm<true>>(),
         Function::LayerNorm => Methods::of::<LayerNorm>(),
     };
     let (mut weight, mut bias) = (Values::NONE, Values::NONE);
@@ -65,6 +64,10 @@ where
     let weight = vector(plan.function.is_norm(), plan.lines.weight, 1.0, &mut weight)?;
     let bias = vector(plan.function == Function::LayerNorm, plan.lines.bias, -0.0, &mut bias)?;
     let shared = Shared { settings: plan.settings(), cut: Cut::new(len), weight, bias };
+    if parts::are_worthwhile(cpu, plan) {
+        // SAFETY: as the caller promises.
+        return unsafe { parts::run(cpu, plan, &shared, &methods) };
+    }
 
     let bytes = (len + ELEMENTS_PER_ROW) * BYTES_PER_ELEMENT;
     let threads = pieces::threads_for(cpu, plan.rows.len().saturating_mul(bytes));

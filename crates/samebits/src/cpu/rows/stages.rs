@@ -6,6 +6,7 @@
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
 use samebits_core::rows::{Digits, Findings, Float, Recipe, Row, Settings, Survey, Total, Unit};
@@ -14,12 +15,12 @@ use super::unit::{Host, Working};
 use super::vectors::{self, Cut, LANES, load, store};
 
 /// The most rows in a batch, and the bytes beyond which they would leave the first cache.
-const BATCH: usize = 32;
+pub const BATCH: usize = 32;
 const BATCH_BYTES: usize = 8 << 10;
 
-const SURVEY: u8 = 0;
-const FIRST_TOTAL: u8 = 1;
-const REST: u8 = 2;
+pub const SURVEY: u8 = 0;
+pub const FIRST_TOTAL: u8 = 1;
+pub const REST: u8 = 2;
 
 /// What all rows of a call share.
 pub struct Shared<'a, F> {
@@ -46,11 +47,11 @@ impl<F> Rows<F> {
 }
 
 /// What is known of a row between its stages.
-struct Notes<F> {
+pub struct Notes<F> {
     /// Kept apart, since the next row's may overlap it.
     tail: [F; LANES],
-    findings: Findings<F>,
-    first_total: Total,
+    pub findings: Findings<F>,
+    pub first_total: Total,
 }
 
 struct Staged<'a, S, R, F, const STAGE: u8> {
@@ -164,24 +165,29 @@ where
     }
 }
 
-/// Computes `count` rows from `source` into `target`. Results that stand for a whole row lie side
+/// Some stages, and the notes of a batch.
+pub type Work<'a, F> = (Range<u8>, &'a mut [MaybeUninit<Notes<F>>]);
+
+/// Takes `count` rows through some stages, from `source` into `target`. Results that stand for a whole row lie side
 /// by side at the start of that.
 ///
 /// # Safety
 ///
 /// The rows of `source` must be readable, and those of `target` writable and the same or apart.
 /// Rows that are shorter than a vector must follow one another without gaps, and be followed by one.
+/// Stages after the first need the notes of the earlier ones, and so at most one batch.
 #[inline(never)]
 pub unsafe fn run<R: Recipe, F: Working>(
     level: Level,
     shared: &Shared<F>,
     [source, target]: [Rows<F>; 2],
     count: usize,
+    (stages, notes): Work<F>,
 ) where
     Host: Unit<F>,
 {
-    let mut notes = [const { MaybeUninit::<Notes<F>>::uninit() }; BATCH];
-    let batch = (BATCH_BYTES / ((shared.cut.body + 1) * LANES * size_of::<F>())).clamp(1, BATCH);
+    let batch =
+        (BATCH_BYTES / ((shared.cut.body + 1) * LANES * size_of::<F>())).clamp(1, notes.len());
     dispatch!(level, simd => {
         // Copies are known not to change as results are written.
         let (shared, source, target) = (&Shared { ..*shared }, source, target);
@@ -189,7 +195,8 @@ pub unsafe fn run<R: Recipe, F: Working>(
             let notes = &mut notes[..batch.min(count - first)];
             macro_rules! stage {
                 ($stage:ident, |$place:ident, $row:ident| $notes:expr) => {
-                    for ($place, $row) in notes.iter_mut().zip(first..) {
+                    let rows = if stages.contains(&$stage) { notes.len() } else { 0 };
+                    for ($place, $row) in notes[..rows].iter_mut().zip(first..) {
                         let mut row = Staged::<_, R, F, $stage> {
                             simd,
                             shared,

@@ -1,12 +1,14 @@
 //! Bringing a tile into the working type and the order that its method needs, and back.
 
+use std::mem::MaybeUninit;
+
 use fearless_simd::{Level, dispatch};
-use samebits_core::rows::{Recipe, Unit};
+use samebits_core::rows::{Findings, Recipe, Unit};
 use samebits_kernels::launch::rows::Line;
 
 use super::lanes;
 use super::lines::{self, Block};
-use super::stages::{self, Rows, Shared};
+use super::stages::{self, BATCH, REST, Rows, SURVEY, Shared, Work};
 use super::transpose::transpose;
 use super::unit::{Host, Working};
 use super::values::Values;
@@ -43,7 +45,8 @@ type InLanes<F> = fn(Level, &Shared<F>, &mut [F]) -> bool;
 
 /// The ways to run a recipe.
 pub struct Methods<F> {
-    pub staged: unsafe fn(Level, &Shared<F>, [Rows<F>; 2], usize),
+    pub staged: unsafe fn(Level, &Shared<F>, [Rows<F>; 2], usize, Work<F>),
+    pub merge: fn(Findings<F>, Findings<F>) -> Findings<F>,
     pub lanes: Option<InLanes<F>>,
 }
 
@@ -52,7 +55,12 @@ where
     Host: Unit<F>,
 {
     pub fn of<R: Recipe>() -> Self {
-        Self { staged: stages::run::<R, F>, lanes: Some(lanes::run::<R, F>) }
+        Self { lanes: Some(lanes::run::<R, F>), ..Self::for_long_rows::<R>() }
+    }
+
+    pub fn for_long_rows<R: Recipe>() -> Self {
+        let merge = Findings::merge::<R::Survey, Host>;
+        Self { staged: stages::run::<R, F>, merge, lanes: None }
     }
 }
 
@@ -176,7 +184,8 @@ impl<'a, F: Working> Tiles<'a, F> {
                     if self.output == Access::InPlace { in_place(output, steps[1]) } else { copy },
                 ]
             };
-            (methods.staged)(level, shared, rows, count);
+            let notes = &mut [const { MaybeUninit::uninit() }; BATCH];
+            (methods.staged)(level, shared, rows, count, (SURVEY..REST + 1, notes));
             if self.output != Access::InPlace {
                 self.write(room, to, Access::ByRows);
             }

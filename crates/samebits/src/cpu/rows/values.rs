@@ -19,10 +19,19 @@ impl<F: Copy> Values<F> {
     pub const NONE: Self = Self { all: Vec::new(), skipped: 0 };
 
     pub fn new(len: usize, value: F) -> Result<Self> {
-        let mut all = with_room::<F>(len + 2 * LANES)?;
-        let skipped = all.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<F>();
-        all.resize(skipped + len + LANES, value);
-        Ok(Self { all, skipped })
+        let mut values = Self::reserved(len)?;
+        values.fill_room(value);
+        Ok(values)
+    }
+
+    /// Room for `len` values, which [`Values::fill_room`] must fill before use.
+    pub fn reserved(len: usize) -> Result<Self> {
+        let all = with_room::<F>(len + 2 * LANES)?;
+        Ok(Self { skipped: all.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<F>(), all })
+    }
+
+    pub fn fill_room(&mut self, value: F) {
+        self.all.resize(self.all.capacity(), value);
     }
 }
 
