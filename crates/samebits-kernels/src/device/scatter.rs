@@ -174,13 +174,16 @@ pub fn round(parameter: &Scatter) {
             let bin = first + load as u32;
             load_or_zero(bin < bins.count, word(bin))
         });
-        for (bin, total) in (first..).zip(totals.map(u64::cast_signed)).filter(|bin| bin.1 != 0) {
+        for (load, &total) in totals.iter().enumerate() {
+            let (bin, total) = (first + load as u32, total.cast_signed());
             let exponent = bins.span.lowest + (bin << bins.spacing_bits) as i32;
-            sum.total.add(Real {
-                negative: total < 0,
-                significand: total.unsigned_abs(),
-                exponent,
-            });
+            if total != 0 {
+                sum.total.add(Real {
+                    negative: total < 0,
+                    significand: total.unsigned_abs(),
+                    exponent,
+                });
+            }
         }
         first += LOADS as u32;
     }

@@ -100,8 +100,7 @@ impl<F: SliceFold, const LINES: usize, const LOADS: usize> Lines<'_, F, LINES, L
     #[inline(always)]
     fn node(&self, level: u32, node: u64) -> u64 {
         let Segmented { terms, sharing, nodes, lines, .. } = self.parameter;
-        let below: u64 =
-            (1..level).map(|lower| terms.len >> Sharing::node_bits(sharing.fan_bits, lower)).sum();
+        let below: u64 = (1..level).map(|lower| terms.len >> sharing.fans.span_bits(lower)).sum();
         nodes + NODE_BYTES * ((below + node) * lines.count + self.first)
     }
 
@@ -206,11 +205,11 @@ impl<F: SliceFold, const LINES: usize, const LOADS: usize> Lines<'_, F, LINES, L
     /// they fill, and in each lower level what is before and after those. The whole warp calls this.
     #[inline(always)]
     fn totals(&self, terms: Range<u64>) -> [State; LINES] {
-        let Sharing { fan_bits, levels, .. } = self.parameter.sharing;
+        let Sharing { fans, levels, .. } = self.parameter.sharing;
         let (mut states, mut left, mut step) = ([F::start(); LINES], terms, 0);
         while hardware::ballot(left.start < left.end) != 0 {
             let (level, is_after) = (hardware::opaque(step) / 2, step % 2 == 1);
-            let fan_bits = if level == 0 { fan_bits[0] } else { fan_bits[1] };
+            let fan_bits = if level == 0 { fans.term_bits } else { fans.node_bits };
             let filled = (left.start + ((1 << fan_bits) - 1)) >> fan_bits..left.end >> fan_bits;
             let part = if level == levels || filled.start >= filled.end {
                 core::mem::replace(&mut left, 0..0)
@@ -276,7 +275,7 @@ pub fn reduce<F: SliceFold, const LINES: usize, const LOADS: usize>(
         _ => hardware::limit_registers::<96>(),
     }
     let Segmented { terms: all, segments, lines, verdict, .. } = parameter;
-    let Sharing { line_bits, across, each, fan_bits, levels, makes_nodes, .. } = parameter.sharing;
+    let Sharing { line_bits, across, each, fans, levels, makes_nodes, .. } = parameter.sharing;
     let (verdict, warps) = (hardware::load::<u32>(*verdict), BLOCK.threads / WARP);
     let warp = u64::from(hardware::block_index()) * u64::from(warps) + u64::from(warp::index());
     let (batch, tile) = if across == 1 { (warp, 0) } else { (warp / across, warp % across) };
@@ -285,8 +284,7 @@ pub fn reduce<F: SliceFold, const LINES: usize, const LOADS: usize>(
     let own_lines =
         Lines::<F, LINES, LOADS> { parameter, first, start: lines.slice(fast, first)[0] };
 
-    let (own, node_bits) =
-        (batch * u64::from(each) + u64::from(team), Sharing::node_bits(fan_bits, levels + 1));
+    let (own, node_bits) = (batch * u64::from(each) + u64::from(team), fans.span_bits(levels + 1));
     let mut exists = team < each && first < lines.count;
     let terms = if makes_nodes {
         let terms = own << node_bits..(own + 1) << node_bits;

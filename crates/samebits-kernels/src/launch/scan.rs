@@ -113,7 +113,7 @@ scans! {
     /// For elements of each width, and results that are floats.
     FINE_SCAN "fine_scan": Estimating, FinePrefixes, u64, 8 u8, 16 u16, 32 u32, 64 u64;
     /// Likewise for `f64`.
-    F64_SCAN "f64_scan": Estimating, F64Prefixes, u64, 64 f64;
+    F64_SCAN "fine_double_scan": Estimating, F64Prefixes, u64, 64 f64;
     /// For integers of each width, modulo 2^64.
     WRAPPING_SCAN "wrapping_scan": WrappingInto, WrappingPrefixes, u64, 8 u8, 16 u16, 32 u32, 64 u64;
 }

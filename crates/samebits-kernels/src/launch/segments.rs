@@ -53,19 +53,29 @@ pub struct Sharing {
     pub across: u64,
     /// The segments or nodes that a warp takes: at most one for each team.
     pub each: u32,
-    /// log2 of the terms in a node of the first level, and of the nodes in one of the next.
-    pub fan_bits: [u32; 2],
+    /// The sizes of the nodes.
+    pub fans: Fans,
     /// The levels of nodes that are ready.
     pub levels: u32,
     /// Whether this launch makes the next level, and not the results.
     pub makes_nodes: bool,
 }
 
-impl Sharing {
+/// log2 of what a node sums.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Fans {
+    /// The terms in a node of the first level.
+    pub term_bits: u32,
+    /// The nodes in one of the next level.
+    pub node_bits: u32,
+}
+
+impl Fans {
     /// log2 of the terms in a node of `level`, which counts from 1.
     #[inline(always)]
-    pub fn node_bits([of_terms, of_nodes]: [u32; 2], level: u32) -> u32 {
-        of_terms + (level - 1) * of_nodes
+    pub fn span_bits(self, level: u32) -> u32 {
+        self.term_bits + (level - 1) * self.node_bits
     }
 }
 
@@ -122,7 +132,7 @@ reductions! {
     /// Sums elements of each width to floats.
     FINE_SEGMENTS "fine_segments": Estimating, RunningSum, 1, 8 u8, 16 u16, 32 u32, 64 u64;
     /// Likewise for `f64`.
-    F64_SEGMENTS "f64_segments": Estimating, F64RunningSum, 1, 64 f64;
+    F64_SEGMENTS "fine_double_segments": Estimating, F64RunningSum, 1, 64 f64;
     /// Sums integers of each width, modulo 2^64.
     WRAPPING_SEGMENTS "wrapping_segments": WrappingInto, WrappingSum, 1, 8 u8, 16 u16, 32 u32, 64 u64;
     /// Finds the best element, in each width.

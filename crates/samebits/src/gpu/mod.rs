@@ -130,6 +130,7 @@ pub(crate) unsafe fn run(launcher: &impl Launcher, plan: &Plan) -> Result<()> {
 
 /// The most blocks that CUDA launches at once.
 const MAX_GRID: u64 = i32::MAX as u64;
+const WARP: u64 = 32;
 
 /// The place of `size` among 1, 2, 4 and 8 bytes.
 fn width(size: usize) -> usize {

@@ -5,11 +5,10 @@ use samebits_kernels::launch::rows::{
     self as kernels, EDGE, GROUP, Line, PARTIAL_BYTES, ROW_AXES, Rows, TICKET_BYTES,
 };
 
-use super::{Launcher, grid, slices};
+use super::{Launcher, WARP, grid, slices};
 use crate::rows::{Function, RowsPlan};
 use crate::{Error, Result};
 
-const WARP: u64 = 32;
 /// Teams of up to a warp share blocks of this size.
 const SHARED_BLOCK: u64 = 128;
 /// With fewer threads than this for each multiprocessor, rows get larger teams.

@@ -6,20 +6,19 @@ use samebits_kernels::launch::axes::{Choosing, WIDE, WrappingInto};
 use samebits_kernels::launch::redo::Flagged;
 use samebits_kernels::launch::scan::NODE_BYTES;
 use samebits_kernels::launch::segments::{
-    BEST_SEGMENTS, Boundaries, F64_SEGMENTS, FIND_OFFSETS, FINE_SEGMENTS, Keys, Preparation,
+    BEST_SEGMENTS, Boundaries, F64_SEGMENTS, FIND_OFFSETS, FINE_SEGMENTS, Fans, Keys, Preparation,
     ROUGH_SEGMENTS, Segmented, Segments, Sharing, Terms, WIDE_SEGMENTS, WRAPPING_SEGMENTS,
 };
 use samebits_kernels::launch::sort::{NETWORK_TILE, Payload};
 
 use super::redo::{Redoing, Results};
-use super::{Launcher, MAX_GRID, Scratch, axes, grid, places, slices, sort, width};
+use super::{Launcher, MAX_GRID, Scratch, WARP, axes, grid, places, slices, sort, width};
 use crate::reduce::{Precision, Task};
 use crate::segments::SegmentsPlan;
 use crate::sort::SortPlan;
 use crate::walk::Walk;
 use crate::{DType, Result};
 
-const WARP: u64 = 32;
 /// The warps on a multiprocessor that keep it busy to the end.
 const BUSY_WARPS: u64 = 64;
 /// A level of this many nodes saves less time than its launch takes.
@@ -227,8 +226,8 @@ impl<'a, L: Launcher> Call<'a, L> {
         let line_bits = lanes.min(WARP).next_power_of_two().ilog2();
         // A thread reads 32 terms of a node where a warp has one line, and 128 where it has 32. It
         // reads fewer nodes, since it waits for each.
-        let fan_bits = [10, 8].map(|bits| bits - 3 * line_bits / 5);
-        let nodes = |level: u32| terms.len.unbounded_shr(Sharing::node_bits(fan_bits, level));
+        let fans = Fans { term_bits: 10 - 3 * line_bits / 5, node_bits: 8 - 3 * line_bits / 5 };
+        let nodes = |level: u32| terms.len.unbounded_shr(fans.span_bits(level));
         let levels = (1..).take_while(|&level| nodes(level) > FEW_NODES).count() as u32;
         let node_bytes = NODE_BYTES * lines.count * (1..=levels).map(nodes).sum::<u64>();
         let total_bytes = redo.as_ref().map_or(0, |redo| redo.bytes()[1]);
@@ -257,7 +256,7 @@ impl<'a, L: Launcher> Call<'a, L> {
                         group_bits,
                         across,
                         each: each as u32,
-                        fan_bits,
+                        fans,
                         levels: ready,
                         makes_nodes,
                     },

@@ -211,7 +211,7 @@ fn bad_requests_write_nothing(backend: &Backend) {
             case.actual(backend, &x, &Placed::contiguous(output, shape)).unwrap_err().to_string()
         };
         assert!(problem(2, DType::F32, &[2, 3]).contains("axis 2"));
-        assert!(problem(0, DType::F32, &[3, 2]).contains("[3, 2]"));
+        assert!(problem(0, DType::F32, &[3, 2]).contains("(3, 2)"));
         assert_eq!(
             problem(0, DType::I64, &[2, 3]),
             "the cumsum of float32 cannot have dtype int64"

@@ -328,7 +328,7 @@ fn bad_requests_write_nothing(backend: &Backend) {
         );
         assert!(
             problem(Call::Sort, 1, |dtype, _| Placed::contiguous(dtype, &[3, 2]))
-                .contains("[3, 2]")
+                .contains("(3, 2)")
         );
         assert!(
             problem(Call::ByKey(DType::U8), 1, |dtype, _| Placed::contiguous(dtype, &[6]))

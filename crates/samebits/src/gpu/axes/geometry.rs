@@ -9,12 +9,11 @@ use samebits_kernels::launch::workspace::MAX_TICKETS;
 use samebits_kernels::launch::{Kernel, MAX_AXES, PACKET_BYTES};
 
 use super::loads;
-use crate::gpu::{Launcher, MAX_GRID};
+use crate::gpu::{Launcher, MAX_GRID, WARP};
 use crate::reduce::AxesPlan;
 use crate::walk::{Axis, Walk};
 use crate::{Error, Result};
 
-const WARP: u64 = 32;
 const BLOCK: u64 = THREADS as u64;
 /// The least that the memory system moves.
 const SECTOR_BYTES: u64 = 32;
