@@ -5,6 +5,7 @@ import os
 import secrets
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -31,11 +32,21 @@ def start(function, size, *arguments):
 
 def results(processes):
     """What each returned, or minus the signal that ended it."""
-    try:
-        printed = [process.communicate(timeout=500)[0] for process in processes]
-    finally:
+
+    def stop_all():
         for process in processes:
             process.kill()
+
+    def output(process):
+        try:
+            return process.communicate(timeout=500)[0]
+        finally:
+            # The others would wait for a rank that has raised or is stuck.
+            if process.returncode is None or process.returncode > 0:
+                stop_all()
+
+    with ThreadPoolExecutor(len(processes)) as threads:
+        printed = list(threads.map(output, processes))
     assert all(process.returncode <= 0 for process in processes), "a rank raised"
     return [
         process.returncode or json.loads(text.splitlines()[-1])

@@ -122,7 +122,8 @@ def use_then_kill(name, rank, size, folder, device):
             check_results(device, pair)
         assert not uses_shared_memory(pair)
         sbd.configure(pair)
-        with mock.patch.object(sb, "Communicator", side_effect=sb.PeerAccessError):
+        refusing = mock.Mock(side_effect=sb.PeerAccessError, _MAX_RANKS=size)
+        with mock.patch.object(sb, "Communicator", refusing):
             check_results(device, pair)
 
     check_a_step_that_does_not_end(dist.new_group())

@@ -86,6 +86,9 @@ impl Batch<'_> {
                 let initial = items::elements(&self.tile(1), self.plan.input.size(), &mut buffer);
                 return self.codec.write(&self.tile(2), |results| results.set_to_terms(initial));
             }
+            if F::SPILLS && has_initial && self.finish_plainly(grouping, terms.clone()) {
+                return;
+            }
             totals.clear(if has_initial { 0 } else { self.len() });
             if has_initial {
                 self.append_initial(totals);

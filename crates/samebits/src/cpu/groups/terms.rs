@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 use samebits_core::Word;
 
 use super::folds::Fold;
-use super::items::TILE;
+use super::items::{self, TILE};
 use super::places::Grouping;
 use super::plain;
 use super::segments::Batch;
@@ -127,12 +127,55 @@ impl Batch<'_> {
         terms: Range<usize>,
         add: &mut dyn FnMut(usize, &[u64]),
     ) -> bool {
-        let (&Self { codec, width, .. }, mut buffer) = (self, Buffer::EMPTY);
-        let [start, last] =
-            [terms.start, terms.end - 1].map(|term| width * self.runs(grouping, term..term).group);
+        let [start, last] = [terms.start, terms.end - 1]
+            .map(|term| self.width * self.runs(grouping, term..term).group);
         let mut room = Buffer::EMPTY;
-        let sums = room.filled(last + width - start, -0.0);
-        let is_exact = plain::is_exact(std::slice::from_ref(grouping), |grouping| {
+        let sums = room.filled(last + self.width - start, -0.0);
+        // SAFETY: as the caller promises.
+        let is_exact = unsafe { self.add_to_sums(grouping, terms, start, sums) };
+        if is_exact {
+            add(start, cast_slice(sums));
+        }
+        is_exact
+    }
+
+    /// Writes the results of a scatter with few terms, if their plain sums are exact.
+    ///
+    /// # Safety
+    ///
+    /// The plan's arrays must be valid, and no other thread may have the batch.
+    pub unsafe fn finish_plainly(&self, grouping: &Grouping, terms: Range<usize>) -> bool {
+        let (&Self { plan, codec, width, .. }, [mut raw, mut room]) = (self, [Buffer::EMPTY; 2]);
+        if !codec.has_common_floats() || terms.len() > STRETCH / width {
+            return false;
+        }
+        let sums = room.filled(width * self.groups.len(), 0.0);
+        // SAFETY: as the caller promises.
+        unsafe {
+            let initial = items::elements(&self.tile(1), plan.input.size(), &mut raw);
+            codec.widen_into(initial, sums, |sum, value| *sum = value);
+            let is_exact = self.add_to_sums(grouping, terms, 0, sums);
+            if is_exact {
+                codec.write(&self.tile(2), |results| results.round(None, sums));
+            }
+            is_exact
+        }
+    }
+
+    /// Adds `terms` to the `sums` of the batch from `start` on, and returns whether none rounded.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Batch::for_each_tile`].
+    unsafe fn add_to_sums(
+        &self,
+        grouping: &Grouping,
+        terms: Range<usize>,
+        start: usize,
+        sums: &mut [f64],
+    ) -> bool {
+        let (&Self { codec, width, .. }, mut buffer) = (self, Buffer::EMPTY);
+        plain::is_exact(std::slice::from_ref(grouping), |grouping| {
             let mut add_tile = |bytes: &[u8], runs: Runs| {
                 if runs.terms.len() == 1 && codec.has_common_floats() {
                     let sums = &mut sums[runs.group * width - start..][..width];
@@ -146,11 +189,7 @@ impl Batch<'_> {
             // SAFETY: as the caller promises.
             unsafe { self.for_each_tile(&grouping[0], terms, &mut add_tile) };
             std::hint::black_box(&*sums)[0]
-        });
-        if is_exact {
-            add(start, cast_slice(sums));
-        }
-        is_exact
+        })
     }
 
     /// Takes the elements of one line into the highest `ranks`, without widening them.

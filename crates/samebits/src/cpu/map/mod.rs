@@ -109,8 +109,11 @@ fn apply(
             let inputs = [x, a, if matches!(pick, Pick::Clamp | Pick::Fclamp) { b } else { a }];
             // The masks of the commonest types are constants, which saves many instructions.
             const FLOAT: Encoding = Encoding::Float(if W::BITS == 32 { Format::F32 } else { Format::F64 });
+            const SIGNED: Encoding = Encoding::Signed(W::BITS / 8);
             if W::BITS >= 32 && encoding == FLOAT {
                 dispatch!(level, _ => choose::<W>(pick, FLOAT, inputs, out));
+            } else if encoding == SIGNED {
+                dispatch!(level, _ => choose::<W>(pick, SIGNED, inputs, out));
             } else {
                 dispatch!(level, _ => choose::<W>(pick, encoding, inputs, out));
             }
