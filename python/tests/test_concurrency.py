@@ -113,11 +113,12 @@ def bits_on_the_cpu(x):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_forks_while_other_threads_are_in_calls():
     x, done = matrix(SHAPES[0]), threading.Event()
-    expected = expected_bits(CALLS, x)
+    # In Python 3.11 a cached property takes a lock at its first use, which a child could inherit.
+    expected, arguments = expected_bits(CALLS, x), Arguments(x).prepared()
 
     def keep_busy():
         while True:
-            assert bits_on_the_cpu(x) == expected
+            assert bits_of_all(run_all(CALLS, arguments)) == expected
             if done.is_set():
                 return
 
