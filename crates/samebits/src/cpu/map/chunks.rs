@@ -70,8 +70,8 @@ impl<'a> Chunks<'a> {
         for (input, (buffer, constant)) in buffers.iter_mut().zip(constants).enumerate() {
             sources.push(match *constant {
                 Some(code) => Source::Fixed(buffer.fill(size, code, first.len())),
-                // SAFETY: as the caller promises, and a chunk fits.
                 None if self.repeats_row[input] => {
+                    // SAFETY: as the caller promises, and a chunk fits.
                     Source::Fixed(unsafe { buffer.gather(&walks[1 + input], size, first.clone()) })
                 }
                 None => Source::Array(&walks[1 + input], buffer),

@@ -41,11 +41,12 @@ impl<F: Working> Room<F> {
     }
 }
 
+type InStages<F> = unsafe fn(Level, &Shared<F>, [Rows<F>; 2], usize, Work<F>);
 type InLanes<F> = fn(Level, &Shared<F>, &mut [F]) -> bool;
 
 /// The ways to run a recipe.
 pub struct Methods<F> {
-    pub staged: unsafe fn(Level, &Shared<F>, [Rows<F>; 2], usize, Work<F>),
+    pub staged: InStages<F>,
     pub merge: fn(Findings<F>, Findings<F>) -> Findings<F>,
     pub lanes: Option<InLanes<F>>,
 }
