@@ -11,7 +11,7 @@ FEW, HUGE = 2**6, 2**50
 # How a result grows when its elements repeat `HUGE / FEW` times as often. The others stay.
 GROWTH = dict.fromkeys(["sum", "nansum", "sum_of_squares", "vecdot", "Accumulator"], 2.0**44)
 GROWTH["norm"] = 2.0**22
-TOO_MANY_REPEATS = "is broadcast, and this call would read .* repeats"
+TOO_MANY_REPEATS = "is broadcast, and this call could read .* repeats"
 
 
 @pytest.fixture(params=["numpy", pytest.param("torch-gpu", marks=pytest.mark.gpu)])
@@ -72,7 +72,9 @@ def test_calls_that_would_read_every_repeat_refuse(kind):
             call()
 
 
-@pytest.mark.parametrize("huge", [range(2**50), np.broadcast_to(1, 2**50)], ids=["range", "view"])
+@pytest.mark.parametrize(
+    "huge", [range(2**50), range(2**99), np.broadcast_to(1, 2**50)], ids=["range", "no-len", "view"]
+)
 def test_a_huge_sequence_is_no_shape(huge):
     for call in [
         lambda: sb.Accumulator("float32", huge),

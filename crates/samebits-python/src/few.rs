@@ -1,6 +1,6 @@
 //! Reading a sequence that must be short, such as a shape.
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyOverflowError, PyValueError};
 use pyo3::prelude::*;
 
 const MOST: usize = 1 << 16;
@@ -16,6 +16,9 @@ impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for Few<T> {
             Ok(len) if len > MOST => Err(PyValueError::new_err(format!(
                 "the sequence has {len} entries, and may have at most {MOST}"
             ))),
+            Err(error) if error.is_instance_of::<PyOverflowError>(object.py()) => {
+                Err(PyValueError::new_err(format!("the sequence has more than {MOST} entries")))
+            }
             _ => object.extract().map(Self),
         }
     }

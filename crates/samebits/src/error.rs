@@ -108,7 +108,7 @@ pub enum Error {
     )]
     TooManyAxes { axes: usize, limit: usize },
     #[error(
-        "{argument} is broadcast, and this call would read {repeats} repeats, of at most {MOST_REPEATS}: pass fewer"
+        "{argument} is broadcast, and this call could read {repeats} repeats, of at most {MOST_REPEATS}: pass fewer"
     )]
     TooManyRepeats { argument: &'static str, repeats: u64 },
     #[error("{setting} cannot be {value:?}: it must be {allowed}")]

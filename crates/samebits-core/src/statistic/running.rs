@@ -71,7 +71,8 @@ impl Running {
         let finish = Finish { output: Encoding::Float(Format::F64), multiplier: 1, divisor: 1 };
         let rounded = |sum: &ExactSum| sum.finish(&finish).map_or(f64::NAN, f64::from_bits);
         if sum.flags.non_finite().is_some() {
-            return [0.0, 0.0, 0.0, rounded(&sum)];
+            // As after additions, the first word is not finite either. Quick paths look only at that.
+            return [rounded(&sum), 0.0, 0.0, rounded(&sum)];
         }
         let [high, low, rest] = [(); 3].map(|()| {
             let part = rounded(&sum);

@@ -14,6 +14,7 @@ on_every_backend!(
     lengths_around_each_switch,
     long_lines,
     a_tiny_term_long_before_a_tie,
+    an_early_infinity_or_nan_lasts,
     the_output_may_be_the_input,
     bad_requests_write_nothing,
 );
@@ -185,6 +186,18 @@ fn a_tiny_term_long_before_a_tie(backend: &Backend) {
         let trial = case.trial(x.clone(), &codes, x);
         assert_eq!(trial.expected.as_ref().unwrap()[len - 1], 0x3F80_0001);
         trial.check(backend);
+    }
+}
+
+/// A line goes on from an exact total after a doubt, and where threads share it.
+fn an_early_infinity_or_nan_lasts(backend: &Backend) {
+    let len = if backend.is_slow() { 4096 } else { 120_000 };
+    for (special, columns) in [(f64::NAN, 1), (f64::NEG_INFINITY, 1), (f64::INFINITY, 3)] {
+        let start = [1.0, 2_f64.powi(-53), 2_f64.powi(-200), special];
+        let value = |at: usize| start.get(at / columns).unwrap_or(&1.0).to_bits();
+        let x = Placed::contiguous(DType::F64, &[len / columns, columns]);
+        let codes = Vec::from_iter((0..x.layout.len()).map(value));
+        Case::plain(DType::F64).trial(x.clone(), &codes, x).check(backend);
     }
 }
 
