@@ -10,7 +10,8 @@ use samebits_kernels::launch::axes::Sink;
 use super::fetch::store_all;
 use super::lanes::{Outputs, States, WIDTH, state_at};
 use super::tallies::Fpu;
-use crate::cpu::records;
+use crate::DType;
+use crate::cpu::{map, memory, records};
 use crate::walk::advance;
 
 /// Writes the results, and lists those that are in doubt.
@@ -99,6 +100,15 @@ pub unsafe fn round(
     upper: &[f64],
     outputs: Outputs,
 ) {
+    let Outputs { address, stride, .. } = outputs;
+    let half = [DType::F16, DType::BF16]
+        .into_iter()
+        .find(|own| own.encoding() == estimator.formula.output);
+    if let (None, Some(output), 2) = (lower, half, stride) {
+        // SAFETY: as the caller promises.
+        let out = unsafe { memory::bytes_mut(address, 2 * upper.len()) };
+        return map::round_to_half(level, output, bytemuck::cast_slice(upper), out);
+    }
     // SAFETY: as the caller promises.
     dispatch!(level, _ => unsafe {
         match outputs.size {
@@ -131,6 +141,9 @@ unsafe fn round_to<Out: Word>(
             unsafe { store_all(outputs.address, outputs.stride, size, codes) };
             let Some(lower) = lower else { return };
             let results = lower.iter().zip(upper).map(|(&lower, &upper)| Interval { lower, upper });
+            if Out::BITS == 32 && are_clearly_sure(results.clone()) {
+                return;
+            }
             let mut doubts = 0_u64;
             for result in results.clone() {
                 doubts += u64::from(!estimator.is_sure::<Out>(result));
@@ -145,6 +158,16 @@ unsafe fn round_to<Out: Word>(
             }
         },
     );
+}
+
+/// A quicker test than [`Estimator::is_sure`] for `f32` results, which zeros fail.
+#[inline(always)]
+fn are_clearly_sure(results: impl Iterator<Item = Interval>) -> bool {
+    let mut doubts = 0;
+    for Interval { lower, upper } in results {
+        doubts |= u32::from((lower as f32 != upper as f32) | (upper as f32 == 0.0));
+    }
+    doubts == 0
 }
 
 /// Replaces marks of 0 and 1 with the places of the ones.

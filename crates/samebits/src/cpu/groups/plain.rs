@@ -1,7 +1,7 @@
 //! Sums by plain additions in any grouping, which are exact unless the inexact flag rises.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, f64x4};
 
 use super::ahead::Ahead;
 use crate::cpu::float_environment;
@@ -142,34 +142,73 @@ fn along_rows<S: Simd>(
     items: &[f64],
     sums: &mut [f64],
 ) {
-    let (lanes, mut done) = (S::f64s::LEN, 0);
-    for (items, sums) in items.chunks_exact(len).zip(sums.chunks_exact_mut(len)) {
-        let (mut items, mut sums) = (items.chunks_exact(lanes), sums.chunks_exact_mut(lanes));
-        let mut total = S::f64s::splat(simd, start);
-        for (items, sums) in items.by_ref().zip(sums.by_ref()) {
-            let mut own = S::f64s::from_slice(simd, items);
-            // Narrower vectors would ask for each cache line many times.
-            if lanes == 8 || done % 8 == 0 {
-                ahead[0].ask_for(done);
-                ahead[1].ask_for(done);
-            }
-            done += lanes;
-            if lanes > 4 {
-                own += own.shift_elements_right::<4>(-0.0);
-            }
-            if lanes > 2 {
-                own += own.shift_elements_right::<2>(-0.0);
-            }
-            own += own.shift_elements_right::<1>(-0.0);
-            (total + own).store_slice(sums);
-            total += S::f64s::splat(simd, own[lanes - 1]);
-        }
-        let mut total = total[0];
-        for (item, sum) in items.remainder().iter().zip(sums.into_remainder()) {
-            total += item;
-            *sum = total;
-        }
+    let (lanes, rows) = (S::f64s::LEN, items.chunks_exact(len).zip(sums.chunks_exact_mut(len)));
+    for (row, (items, sums)) in rows.enumerate() {
+        let ask_for = |at| ahead.iter().for_each(|array| array.ask_for(row * len + at));
+        let done = if lanes == 8 {
+            by_shifts(simd, start, items, sums, ask_for)
+        } else {
+            by_windows(simd, start, items, sums, ask_for)
+        };
+        let total = sums[..done].last().map_or(start, |&total| total);
+        one_by_one(total, &items[done..], &mut sums[done..]);
     }
+}
+
+#[inline(always)]
+fn one_by_one(mut total: f64, items: &[f64], sums: &mut [f64]) {
+    for (item, sum) in items.iter().zip(sums) {
+        total += item;
+        *sum = total;
+    }
+}
+
+/// Writes the prefixes in whole vectors of eight lanes, and returns how many those are.
+#[inline(always)]
+fn by_shifts<S: Simd>(
+    simd: S,
+    start: f64,
+    items: &[f64],
+    sums: &mut [f64],
+    ask_for: impl Fn(usize),
+) -> usize {
+    let (lanes, mut total, mut done) = (S::f64s::LEN, S::f64s::splat(simd, start), 0);
+    for (items, sums) in items.chunks_exact(lanes).zip(sums.chunks_exact_mut(lanes)) {
+        let mut own = S::f64s::from_slice(simd, items);
+        ask_for(done);
+        done += lanes;
+        own += own.shift_elements_right::<4>(-0.0);
+        own += own.shift_elements_right::<2>(-0.0);
+        own += own.shift_elements_right::<1>(-0.0);
+        (total + own).store_slice(sums);
+        total += S::f64s::splat(simd, own[lanes - 1]);
+    }
+    done
+}
+
+/// Likewise for narrower vectors, which shift slowly. A prefix is the one four places earlier plus
+/// the four items since.
+#[inline(always)]
+fn by_windows<S: Simd>(
+    simd: S,
+    start: f64,
+    items: &[f64],
+    sums: &mut [f64],
+    ask_for: impl Fn(usize),
+) -> usize {
+    let (Some(firsts), mut first_sums) = (items.first_chunk::<4>(), [0.0; 4]) else { return 0 };
+    one_by_one(start, firsts, &mut first_sums);
+    let (mut totals, mut done) = (f64x4::from_slice(simd, &first_sums), 4);
+    totals.store_slice(&mut sums[..4]);
+    ask_for(0);
+    for (window, sums) in items[1..].windows(7).step_by(4).zip(sums[4..].chunks_exact_mut(4)) {
+        let from = |first: usize| f64x4::from_slice(simd, &window[first..first + 4]);
+        totals += (from(0) + from(1)) + (from(2) + from(3));
+        totals.store_slice(sums);
+        ask_for(done);
+        done += 4;
+    }
+    done
 }
 
 #[inline(always)]

@@ -1,17 +1,19 @@
 //! Elementwise operations on the CPU.
 
+mod casts;
 mod chunks;
 
 use std::mem::MaybeUninit;
 
+pub use casts::{cast, round_to_half};
 use chunks::{Chunks, is_flat};
 use fearless_simd::{Level, dispatch};
-use samebits_core::{Cast, Encoding, FixedBounds, Order, Pick, Rule, Word};
+use samebits_core::{Encoding, FixedBounds, Order, Pick, Rule, Word};
 
 use super::memory::{self, with_word};
-use super::{Cpu, f16c, pieces, reduce};
+use super::{Cpu, pieces, reduce};
 use crate::elementwise::{MapOperation, MapPlan};
-use crate::{DType, Error, Format, Result};
+use crate::{Error, Format, Result};
 
 /// # Safety
 ///
@@ -102,26 +104,33 @@ fn apply(
     let [x, a, b] = inputs;
     with_word!(encoding.size(), W => match (plan.operation, fixed_bounds) {
         (MapOperation::Pick(pick), Some((a, b))) => {
-            let bounds = FixedBounds::new(pick, encoding, W::truncate(a), W::truncate(b));
-            dispatch!(level, _ => each([x], out, bounds, |bounds, [x]| bounds.apply(x)));
+            with_common_encodings::<W>(level, encoding, #[inline(always)] |encoding| {
+                let bounds = FixedBounds::new(pick, encoding, W::truncate(a), W::truncate(b));
+                each([x], out, bounds, #[inline(always)] |bounds, [x]| bounds.apply(x));
+            });
         }
         (MapOperation::Pick(pick), None) => {
             let inputs = [x, a, if matches!(pick, Pick::Clamp | Pick::Fclamp) { b } else { a }];
-            // The masks of the commonest types are constants, which saves many instructions.
-            const FLOAT: Encoding = Encoding::Float(if W::BITS == 32 { Format::F32 } else { Format::F64 });
-            const SIGNED: Encoding = Encoding::Signed(W::BITS / 8);
-            if W::BITS >= 32 && encoding == FLOAT {
-                dispatch!(level, _ => choose::<W>(pick, FLOAT, inputs, out));
-            } else if encoding == SIGNED {
-                dispatch!(level, _ => choose::<W>(pick, SIGNED, inputs, out));
-            } else {
-                dispatch!(level, _ => choose::<W>(pick, encoding, inputs, out));
-            }
+            with_common_encodings::<W>(level, encoding, #[inline(always)] |encoding| choose::<W>(pick, encoding, inputs, out));
         }
         (MapOperation::Mark(search), _) => dispatch!(level, _ => each([x], out, search, |search, [x]: [W; 1]| u8::from(search.finds(x)))),
         (MapOperation::Erase(search), _) => dispatch!(level, _ => each([x], out, search, |search, [x]: [W; 1]| search.erase(x))),
         (MapOperation::Cast(how), _) => cast(level, &how, [plan.input, plan.output], x, out),
     });
+}
+
+/// Runs `body` with SIMD. The commonest encodings are constants there, which saves many instructions.
+#[inline(always)]
+fn with_common_encodings<W: Word>(level: Level, encoding: Encoding, body: impl FnOnce(Encoding)) {
+    let float = || Encoding::Float(if W::BITS == 32 { Format::F32 } else { Format::F64 });
+    let signed = || Encoding::Signed(W::BITS / 8);
+    if W::BITS >= 32 && encoding == float() {
+        dispatch!(level, _ => body(float()));
+    } else if encoding == signed() {
+        dispatch!(level, _ => body(signed()));
+    } else {
+        dispatch!(level, _ => body(encoding));
+    }
 }
 
 #[inline(always)]
@@ -150,35 +159,6 @@ fn choose<W: Word>(
             )
         },
     )
-}
-
-/// Fills `out` from as many elements of `x`. `types` are theirs.
-#[inline(never)]
-pub fn cast(level: Level, cast: &Cast, types: [DType; 2], x: &[u8], out: &mut [MaybeUninit<u8>]) {
-    let done = match types {
-        [input, output]
-            if input == output && output.format().is_some_and(|own| !cast.saturates(own)) =>
-        {
-            return with_word!(input.size(), W => dispatch!(level, _ => {
-                let order = Order::<W>::new(input.encoding());
-                each([x], out, order, #[inline(always)] |order, [x]| {
-                    if order.is_nan(x) { order.nan().unwrap_or(x) } else { order.clean(x) }
-                })
-            }));
-        }
-        [DType::F16, DType::F32] if !cast.saturates(Format::F32) => {
-            dispatch!(level, simd => f16c::widen_vectors(simd, x, out))
-        }
-        [DType::F32, DType::F16] if !cast.saturates(Format::F16) => {
-            dispatch!(level, simd => f16c::narrow_vectors(simd, x, out))
-        }
-        _ => 0,
-    };
-    let [size, out_size] = types.map(DType::size);
-    let (x, out) = (&x[done * size..], &mut out[done * out_size..]);
-    with_word!(size, W => with_word!(out_size, Out => dispatch!(level, _ => {
-        cast.specialize::<W, Out, _>(#[inline(always)] |cast| each([x], out, cast, #[inline(always)] |cast, [x]| cast.apply::<W, Out>(x)))
-    })));
 }
 
 /// The compiler turns this loop into SIMD. `parameters` come by value, so that it knows that no

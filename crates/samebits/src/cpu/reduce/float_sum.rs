@@ -9,6 +9,7 @@ use samebits_core::{ExactSum, Flags, Format, Value, Widener, Word};
 
 use super::climb::climb;
 use super::ladder::{BLOCK, Ladder, MAX_RUNGS};
+use super::small_f16;
 use super::source::{Bf16, F16, F32, F64, Source};
 use crate::cpu::float_environment;
 use crate::cpu::memory::words;
@@ -18,10 +19,24 @@ pub fn add(level: Level, format: Format, bytes: &[u8], sum: &mut ExactSum, ladde
     match format {
         Format::F64 => add_wide::<F64, F64>(level, bytes, sum, ladder),
         Format::F32 => add_wide::<F32, F32>(level, bytes, sum, ladder),
-        Format::F16 => add_wide::<F16, F16>(level, bytes, sum, ladder),
+        Format::F16 => add_wide::<F16, F16>(level, add_small_f16(level, bytes, sum), sum, ladder),
         Format::BF16 => add_wide::<Bf16, Bf16<true>>(level, bytes, sum, ladder),
         _ => add_narrow(level, format, bytes, sum, ladder),
     }
+}
+
+/// Adds `f16` for as long as they are small, and returns the others.
+#[inline(never)]
+fn add_small_f16<'a>(level: Level, mut bytes: &'a [u8], sum: &mut ExactSum) -> &'a [u8] {
+    while bytes.len() >= small_f16::STEP {
+        let len = (2 * small_f16::MOST_TERMS).min(bytes.len() / small_f16::STEP * small_f16::STEP);
+        let Some(total) = dispatch!(level, simd => small_f16::sum(simd, &bytes[..len])) else {
+            break;
+        };
+        sum.add(Format::F64.decode(total.to_bits()));
+        bytes = &bytes[len..];
+    }
+    bytes
 }
 
 /// Every value of 8 bits or fewer is a `bf16`.

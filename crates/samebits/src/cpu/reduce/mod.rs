@@ -5,6 +5,7 @@ mod float_sum;
 mod integer_sum;
 mod ladder;
 mod ranks;
+mod small_f16;
 mod source;
 
 use fearless_simd::Level;

@@ -6,6 +6,7 @@ mod network;
 mod quicksort;
 mod row;
 mod select;
+mod sides;
 mod tiny;
 mod values;
 

@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, SimdIntElement, dispatch};
 use samebits_core::Word;
 
-use super::network;
+use super::{network, sides};
 use crate::cpu::{Cpu, pieces};
 
 /// `u32` or `u64`.
@@ -89,15 +89,15 @@ fn partition<S: Simd, K: Key>(simd: S, keys: &mut [K], pivot: K) -> usize {
         }
         // Each side takes a whole vector, whose other lanes fall on free places.
         macro_rules! place {
-            ($vector:expr, $is_low:expr, $is_high:expr, $count:expr) => {{
-                let lows = $is_low.to_bitmask().count_ones() as usize;
-                $vector.compress($is_high).reverse().store_slice(std::slice::from_raw_parts_mut(start.add(high - lanes), lanes));
-                $vector.compress($is_low).store_slice(std::slice::from_raw_parts_mut(start.add(low), lanes));
-                (low, high) = (low + lows, high + lows - $count);
+            ($sides:expr, $lows:expr, $count:expr) => {{
+                $sides[1].store_slice(std::slice::from_raw_parts_mut(start.add(high - lanes), lanes));
+                $sides[0].store_slice(std::slice::from_raw_parts_mut(start.add(low), lanes));
+                (low, high) = (low + $lows, high + $lows - $count);
             }};
-            ($($vector:ident)*) => {
-                $(place!($vector, $vector.simd_lt(pivots), $vector.simd_ge(pivots), lanes);)*
-            };
+            ($($vector:ident)*) => {$(
+                let (ends, lows) = sides::part::<S, K>($vector, pivots);
+                place!(ends, lows, lanes);
+            )*};
         }
         // The choice of a side waits for the counts of the last step. So the step that is placed is
         // one that was read earlier, whose counts wait for no load.
@@ -118,7 +118,9 @@ fn partition<S: Simd, K: Key>(simd: S, keys: &mut [K], pivot: K) -> usize {
             let (count, below) = (left.min(lanes), rest.simd_lt(pivots).to_bitmask());
             let exists = (1 << count) - 1;
             let is_low = <K::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, below & exists);
-            place!(rest, is_low, SimdMask::from_bitmask(simd, !below & exists), count);
+            let highs = rest.compress(SimdMask::from_bitmask(simd, !below & exists)).reverse();
+            let (ends, lows) = ([rest.compress(is_low), highs], (below & exists).count_ones());
+            place!(ends, lows as usize, count);
             left -= count;
         }
         let ([a, b, c, d], [e, f, g, last]) = (older, newer);
