@@ -87,7 +87,9 @@ impl<W: Word> FixedBounds<W> {
         let result = |x| pick.apply([x, a, b], |rule, left, right| order.choose(rule, left, right));
         let [lowest_key, highest_key] =
             encoding.range().map(|end| order.key(result(W::truncate(end))));
-        Self { order, lowest_key, highest_key, for_nan: result(order.nan().unwrap_or(W::ZERO)) }
+        let for_nan = result(order.nan().unwrap_or(W::ZERO));
+        // The compiler loses sight of constants that a closure has borrowed.
+        Self { order: Order::new(encoding), lowest_key, highest_key, for_nan }
     }
 
     /// The result for `x`.

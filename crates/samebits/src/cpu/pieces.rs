@@ -14,6 +14,9 @@ const BYTES_PER_THREAD: usize = 1 << 17;
 const SHORTEST_PIECE: usize = 1 << 15;
 const LONGEST_PIECE: usize = 1 << 21;
 
+/// Adding a narrower element exactly takes as long as reading this many bytes.
+pub const BYTES_PER_ADDITION: usize = 4;
+
 /// The number of threads that `traffic` bytes are worth.
 #[inline]
 pub fn threads_for(cpu: Cpu, traffic: usize) -> usize {

@@ -86,7 +86,12 @@ fn counted_rows() {
         {
             for (len, run) in [(least - 1, 1), (least, 1), (least + 3, 16), (least + 1029, 200)] {
                 let codes = drawn(dtype, len / run, len, random);
-                check(backend, Call::Sort, dtype, len, &codes, random);
+                let index = random.pick(&[DType::I32, DType::I64]);
+                let with_indices =
+                    if run == 16 { Call::Top(len / 2) } else { Call::Argsort(index) };
+                for call in [Call::Sort, with_indices] {
+                    check(backend, call, dtype, len, &codes, random);
+                }
             }
         }
     });

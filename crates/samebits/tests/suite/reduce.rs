@@ -4,7 +4,7 @@ use samebits::Reduction::{self, Max, Mean, Min, Sum};
 use samebits::{DType, Error, Layout, Result, View};
 use samebits_oracle::{Kind, Random, Summary};
 
-use crate::backend::{Backend, on_gpu, oracle, to_bytes, vector};
+use crate::backend::{Backend, on_cpu, on_gpu, oracle, to_bytes, vector};
 use crate::layouts::{Placed, random_shape};
 
 on_every_backend!(
@@ -280,6 +280,25 @@ fn equal_values_beyond_any_headroom(backend: &Backend) {
             });
         }
     }
+}
+
+/// Below 128, the CPU sums `f16` modulo 256 and roughly. From a larger one on, it adds as usual.
+#[test]
+fn f16_on_both_sides_of_128() {
+    on_cpu(|backend| {
+        let (random, len) = (&mut Random(7), 3 * 8192 + 77);
+        let fillings: [&[u64]; 5] =
+            [&[0x57FF], &[0x57FF, 0x1FFF, 1], &[0xD7FF, 0x57FF], &[0x8000], &[0x8000, 0]];
+        for filling in fillings {
+            for odd_one in [filling[0], 0x5800, 0xD800, 0x7BFF, 0xFC00, 0x7E00] {
+                let mut codes: Vec<u64> = (0..len).map(|_| random.pick(filling)).collect();
+                codes[random.below(len)] = odd_one;
+                with_codes(backend, DType::F16, &codes, |x, summary| {
+                    check(backend, Sum, x, DType::F64, summary, (filling, odd_one));
+                });
+            }
+        }
+    });
 }
 
 /// Overlapping rows make this many elements without the memory, and give each of a real GPU's

@@ -8,7 +8,7 @@ use super::{bins, exact};
 use crate::cpu::memory::Buffer;
 use crate::cpu::{Cpu, float_environment, pieces};
 use crate::layout::PerAxis;
-use crate::reduce::AxesPlan;
+use crate::reduce::{AxesPlan, Task};
 use crate::walk::{Axis, Walk, advance};
 
 /// Fewer neighbouring slices than this leave most SIMD lanes idle.
@@ -115,7 +115,9 @@ impl Tiles {
 }
 
 fn bytes_per_term(plan: &AxesPlan) -> usize {
-    plan.input.size() * if plan.has_one_input() { 1 } else { 2 }
+    let least =
+        if matches!(plan.task, Task::Statistic { .. }) { pieces::BYTES_PER_ADDITION } else { 1 };
+    plan.input.size().max(least) * if plan.has_one_input() { 1 } else { 2 }
 }
 
 struct Job<'a> {

@@ -6,6 +6,9 @@ use fearless_simd::{Level, dispatch, f64x4};
 use super::ahead::Ahead;
 use crate::cpu::float_environment;
 
+/// The additions of rows that are shorter overlap well enough without narrow vectors.
+const SHORT_ROW: usize = 32;
+
 /// How the items of a tile make lines.
 #[derive(Clone, Copy)]
 pub enum Lines {
@@ -143,6 +146,9 @@ fn along_rows<S: Simd>(
     sums: &mut [f64],
 ) {
     let (lanes, rows) = (S::f64s::LEN, items.chunks_exact(len).zip(sums.chunks_exact_mut(len)));
+    if lanes < 8 && len < SHORT_ROW {
+        return rows.for_each(|(items, sums)| one_by_one(start, items, sums));
+    }
     for (row, (items, sums)) in rows.enumerate() {
         let ask_for = |at| ahead.iter().for_each(|array| array.ask_for(row * len + at));
         let done = if lanes == 8 {

@@ -92,6 +92,8 @@ unsafe fn fold<T: Default + Send>(
         // SAFETY: as the caller promises.
         unsafe { memory::for_each_slice(&plan.walk, size, positions, &mut add_slice) };
     };
-    let traffic = plan.walk.inner.strides[0].unsigned_abs().clamp(size, CACHE_LINE);
+    let adds_floats = matches!(plan.fold, Fold::Sum(_)) && plan.input.format().is_some();
+    let least = if adds_floats { size.max(pieces::BYTES_PER_ADDITION) } else { size };
+    let traffic = plan.walk.inner.strides[0].unsigned_abs().clamp(least, CACHE_LINE);
     pieces::fold_unordered(cpu, plan.walk.len(), traffic, T::default, add_positions, merge)
 }

@@ -1,4 +1,4 @@
-//! Sorting the values of a long row of 8 or 16 bits, by counting each key.
+//! Sorting a long row of 8 or 16 bits, by counting each key.
 
 use std::ops::Range;
 
@@ -21,6 +21,11 @@ pub const fn is_worthwhile<W: Word>(len: usize) -> bool {
     (W::BITS == 8 && len >= 1 << 8) || (W::BITS == 16 && len >= 1 << 15)
 }
 
+/// Likewise where indices are wanted. Only one thread places them, and a place has 32 bits.
+pub fn suits_indices<W: Word>(cpu: Cpu, len: usize) -> bool {
+    is_worthwhile::<W>(len) && cpu.threads() <= 8 && len <= u32::MAX as usize
+}
+
 const fn key_count<W: Word>() -> usize {
     if W::BITS == 8 { 1 << 8 } else { 1 << 16 }
 }
@@ -40,6 +45,30 @@ pub fn run<W: Word>(cpu: Cpu, row: &mut Row<W>) {
     let greatest = key.key(!W::ZERO);
     if key.is_nan(key.place(greatest)) {
         row.restore_nans(total(&tables, greatest.extend() as usize));
+    }
+}
+
+/// Sends each element, in order, to the next place for its key.
+pub fn run_with_indices<W: Word>(cpu: Cpu, row: &mut Row<W>) {
+    let (key, len, has_values) = (row.plan.key, row.plan.len, row.plan.sizes[1] != 0);
+    let (mut next, mut before) = (count(cpu, row, 0..len), 0);
+    next.iter_mut().for_each(|place| (*place, before) = (before, before + *place));
+    let (mut places, mut values) = ([0; BLOCK], [W::ZERO; BLOCK]);
+    for first in (0..len).step_by(BLOCK) {
+        let places = &mut places[..BLOCK.min(len - first)];
+        row.read_part(cpu, first, places, |key, _| key.extend() as u32);
+        // In one loop with the writes, each load would wait for the address of the last store.
+        for place in places.iter_mut() {
+            let next = &mut next[*place as usize];
+            (*place, *next) = (*next, *next + 1);
+        }
+        for (value, index) in values.iter_mut().zip(first..len).filter(|_| has_values) {
+            *value = key.code(key.rank(row.code(index)));
+        }
+        let mut write = row.writer();
+        for ((&place, &value), index) in places.iter().zip(&values).zip(first..) {
+            write(place as usize, value, index);
+        }
     }
 }
 

@@ -86,6 +86,9 @@ fn sort_row<W: Word + Pod>(
             counting::run(cpu, row)
         }
         [_, _, 0] => values::run(cpu, row, room)?,
+        _ if const { W::BITS <= 16 } && counting::suits_indices::<W>(cpu, row.plan.len) => {
+            counting::run_with_indices(cpu, row)
+        }
         _ => indices::run(cpu, row, room)?,
     }
     Ok(())

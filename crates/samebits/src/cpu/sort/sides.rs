@@ -11,14 +11,15 @@ pub fn part<S: Simd, K: Key>(
     vector: K::Vector<S>,
     pivots: K::Vector<S>,
 ) -> ([K::Vector<S>; 2], usize) {
-    let is_low = vector.simd_lt(pivots);
-    let lows = is_low.to_bitmask();
-    let count = lows.count_ones() as usize;
+    let (is_low, is_high) = (vector.simd_lt(pivots), vector.simd_ge(pivots));
     #[cfg(target_arch = "x86_64")]
     if let fearless_simd::Level::Avx2(proof) = vector.token().level() {
-        return ([avx2::part::<S, K>(proof, vector, lows); 2], count);
+        let highs = is_high.to_bitmask();
+        let lows = K::Vector::<S>::LEN - highs.count_ones() as usize;
+        return ([avx2::part::<S, K>(proof, vector, highs); 2], lows);
     }
-    ([vector.compress(is_low), vector.compress(vector.simd_ge(pivots)).reverse()], count)
+    let lows = is_low.to_bitmask().count_ones() as usize;
+    ([vector.compress(is_low), vector.compress(is_high).reverse()], lows)
 }
 
 /// AVX2 compresses by a table in any case, and one order from a table can serve both ends.
@@ -31,14 +32,14 @@ mod avx2 {
 
     use super::Key;
 
-    /// For each mask of lanes, the numbers of the 32-bit words in those, and then of the others.
-    const fn orders<const MASKS: usize>() -> [[u32; 8]; MASKS] {
-        let (mut orders, mut mask) = ([[0; 8]; MASKS], 0);
+    /// For each mask of lanes, the numbers of the 32-bit words outside those, and then of the others.
+    const fn orders<const MASKS: usize>() -> [__m256i; MASKS] {
+        let (mut orders, mut mask) = ([[0_u32; 8]; MASKS], 0);
         while mask < MASKS {
             let (mut turn, mut place) = (0, 0);
             while turn < 16 {
                 let word = turn % 8;
-                if (mask >> (word * MASKS.ilog2() / 8) & 1 == 1) == (turn < 8) {
+                if (mask >> (word * MASKS.ilog2() / 8) & 1 == 0) == (turn < 8) {
                     orders[mask][place] = word;
                     place += 1;
                 }
@@ -46,18 +47,19 @@ mod avx2 {
             }
             mask += 1;
         }
-        orders
+        // SAFETY: a vector is any eight words.
+        unsafe { std::mem::transmute_copy(&orders) }
     }
 
     #[inline(always)]
-    pub fn part<S: Simd, K: Key>(_: Avx2, mut vector: K::Vector<S>, lows: u64) -> K::Vector<S> {
-        static OF_EIGHT: [[u32; 8]; 256] = orders();
-        static OF_FOUR: [[u32; 8]; 16] = orders();
-        let order = if size_of::<K>() == 4 { &OF_EIGHT[..] } else { &OF_FOUR }[lows as usize];
+    pub fn part<S: Simd, K: Key>(_: Avx2, mut vector: K::Vector<S>, highs: u64) -> K::Vector<S> {
+        static OF_EIGHT: [__m256i; 256] = orders();
+        static OF_FOUR: [__m256i; 16] = orders();
+        let order = if size_of::<K>() == 4 { &OF_EIGHT[..] } else { &OF_FOUR }[highs as usize];
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(vector.as_mut_slice());
         let words = bytemuck::pod_read_unaligned(bytes);
         // SAFETY: the first argument proves that the CPU has the instruction.
-        let parted = unsafe { _mm256_permutevar8x32_epi32(words, bytemuck::cast(order)) };
+        let parted = unsafe { _mm256_permutevar8x32_epi32(words, order) };
         bytes.copy_from_slice(bytemuck::bytes_of(&parted));
         vector
     }
