@@ -26,7 +26,6 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     // The emulator switches stacks without telling the sanitizer, and checks its own accesses.
     cmd!(shell, "cargo {suite...} --target {host} -- --skip emulator {filters...}")
         .envs([("RUSTC_BOOTSTRAP", "1"), ("RUSTFLAGS", HOST_FLAGS), ("ASAN_OPTIONS", HOST_OPTIONS)])
-        .env("CARGO_PROFILE_TEST_OPT_LEVEL", "1")
         .env("CARGO_TARGET_DIR", root().join("target/sanitize"))
         .run()?;
 
