@@ -46,8 +46,11 @@ def read(path: Path) -> Ratios:
 
 
 def draw(ratios: Ratios, path: Path) -> None:
-    figure, jitter = Figure(figsize=(11, 4.2), layout="constrained"), random.Random(0)
-    for device, axes in zip(DEVICES, figure.subplots(ncols=3, sharey=True), strict=True):
+    devices = [device for device in DEVICES if any(own == device for own, _ in ratios)]
+    figure = Figure(figsize=(5 + 2 * len(devices), 4.2), layout="constrained")
+    panels = figure.subplots(ncols=len(devices), sharey=True, squeeze=False)[0]
+    jitter = random.Random(0)
+    for device, axes in zip(devices, panels, strict=True):
         for row, family in enumerate(FAMILIES):
             if own := ratios.get((device, family)):
                 values = [ratio for ratio, _ in own]

@@ -45,7 +45,7 @@ def main() -> None:
         print(f"| {case!s:<56} | {times.peer_name:<14} | {cells} | {ratios} |", flush=True)
         if arguments.csv:
             with arguments.csv.open("a", newline="") as file:
-                csv.writer(file).writerow(
+                csv.writer(file, lineterminator="\n").writerow(
                     [case, times.peer_name, *(f"{t * 1e6:.4g}" for t in both)]
                 )
     if skipped:
