@@ -22,6 +22,8 @@ struct Pool {
     wanted: AtomicUsize,
     /// The workers that are in [`Pool::serve`], or on their way.
     awake: AtomicUsize,
+    /// Kept within reach, so that leak checkers do not report it.
+    _outgrown: Option<&'static Pool>,
 }
 
 /// A pool with at least `workers` threads, unless the system refuses to start them.
@@ -35,7 +37,8 @@ fn pool(workers: usize) -> Option<&'static Pool> {
     loop {
         let current = POOL.load(Ordering::Acquire);
         // SAFETY: the pointer is null or a leaked box.
-        let size = match unsafe { current.as_ref() }.filter(|pool| pool.process == process) {
+        let last = unsafe { current.as_ref() };
+        let size = match last.filter(|pool| pool.process == process) {
             Some(pool) if pool.workers.current_num_threads() >= workers => return Some(pool),
             Some(pool) => workers.max(2 * pool.workers.current_num_threads()),
             None => workers,
@@ -46,7 +49,7 @@ fn pool(workers: usize) -> Option<&'static Pool> {
             .build()
             .ok()?;
         let (invitations, posted, wanted, awake) = Default::default();
-        let pool = Pool { process, workers, invitations, posted, wanted, awake };
+        let pool = Pool { process, workers, invitations, posted, wanted, awake, _outgrown: last };
         let new = Box::into_raw(Box::new(pool));
         if POOL.compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire).is_err() {
             // SAFETY: the box was never shared.
