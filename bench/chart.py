@@ -38,10 +38,11 @@ def read(path: Path) -> Ratios:
     known = {str(case): case for case in cases.load() if case.group == "breadth"}
     ratios: Ratios = defaultdict(list)
     with path.open(newline="") as file:
-        for name, _, peer, ours in csv.reader(file):
-            if case := known.get(name):
-                family = next(own for own, words in FAMILIES.items() if re.search(words, case.op))
-                ratios[_device(case), family].append((float(peer) / float(ours), case))
+        latest = {name: float(peer) / float(ours) for name, _, peer, ours in csv.reader(file)}
+    for name, ratio in latest.items():
+        if case := known.get(name):
+            family = next(own for own, words in FAMILIES.items() if re.search(words, case.op))
+            ratios[_device(case), family].append((ratio, case))
     return ratios
 
 
