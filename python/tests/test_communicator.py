@@ -193,6 +193,8 @@ def test_closing_frees_everything():
 
 
 def interrupt(name, rank, size):
+    # A background job starts with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     waiter, other = sb.Communicator.group(2)
     for call in [lambda: waiter.all_reduce([1.0]), lambda: sb.Communicator(name, 0, 2)]:
         threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
