@@ -193,7 +193,7 @@ fn by_shifts<S: Simd>(
 }
 
 /// Likewise for narrower vectors, which shift slowly. A prefix is the one four places earlier plus
-/// the four items since.
+/// the four items since. There must be four or more.
 #[inline(always)]
 fn by_windows<S: Simd>(
     simd: S,
@@ -202,10 +202,8 @@ fn by_windows<S: Simd>(
     sums: &mut [f64],
     ask_for: impl Fn(usize),
 ) -> usize {
-    let (Some(firsts), mut first_sums) = (items.first_chunk::<4>(), [0.0; 4]) else { return 0 };
-    one_by_one(start, firsts, &mut first_sums);
-    let (mut totals, mut done) = (f64x4::from_slice(simd, &first_sums), 4);
-    totals.store_slice(&mut sums[..4]);
+    one_by_one(start, &items[..4], sums);
+    let (mut totals, mut done) = (f64x4::from_slice(simd, &sums[..4]), 4);
     ask_for(0);
     for (window, sums) in items[1..].windows(7).step_by(4).zip(sums[4..].chunks_exact_mut(4)) {
         let from = |first: usize| f64x4::from_slice(simd, &window[first..first + 4]);

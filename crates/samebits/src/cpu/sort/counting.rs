@@ -50,7 +50,7 @@ pub fn run<W: Word>(cpu: Cpu, row: &mut Row<W>) {
 
 /// Sends each element, in order, to the next place for its key.
 pub fn run_with_indices<W: Word>(cpu: Cpu, row: &mut Row<W>) {
-    let (key, len, has_values) = (row.plan.key, row.plan.len, row.plan.sizes[1] != 0);
+    let (len, has_values) = (row.plan.len, row.plan.sizes[1] != 0);
     let (mut next, mut before) = (count(cpu, row, 0..len), 0);
     next.iter_mut().for_each(|place| (*place, before) = (before, before + *place));
     let (mut places, mut values) = ([0; BLOCK], [W::ZERO; BLOCK]);
@@ -63,7 +63,7 @@ pub fn run_with_indices<W: Word>(cpu: Cpu, row: &mut Row<W>) {
             (*place, *next) = (*next, *next + 1);
         }
         for (value, index) in values.iter_mut().zip(first..len).filter(|_| has_values) {
-            *value = key.code(key.rank(row.code(index)));
+            *value = row.value(index);
         }
         let mut write = row.writer();
         for ((&place, &value), index) in places.iter().zip(&values).zip(first..) {

@@ -60,6 +60,12 @@ impl<'a, W: Word> Row<'a, W> {
         }
     }
 
+    /// Element number `index` as a result holds it, without unused bits.
+    #[inline(always)]
+    pub fn value(&self, index: usize) -> W {
+        self.plan.key.code(self.plan.key.rank(self.code(index)))
+    }
+
     /// The first `LEN` elements. The last stands for any that the row lacks.
     #[inline(always)]
     pub fn codes<const LEN: usize>(&self) -> [W; LEN] {
@@ -200,9 +206,7 @@ impl<'a, W: Word> Row<'a, W> {
         index_of: impl Fn(T) -> u64 + Sync + Copy,
     ) {
         let source = &Self { ..*self };
-        self.write(cpu, 1, items, move |key, item| {
-            key.code(key.rank(source.code(index_of(item) as usize)))
-        });
+        self.write(cpu, 1, items, move |_, item| source.value(index_of(item) as usize));
     }
 
     /// Writes the indices of `items`, where those are wanted.
@@ -289,7 +293,7 @@ impl<'a, W: Word> Row<'a, W> {
             while !key.is_nan(key.rank(self.code(index))) {
                 index += 1;
             }
-            self.fill(place..place + 1, key.code(key.rank(self.code(index))));
+            self.fill(place..place + 1, self.value(index));
             index += 1;
         }
     }

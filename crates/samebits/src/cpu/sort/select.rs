@@ -164,7 +164,7 @@ pub fn run<W: Word>(cpu: Cpu, row: &mut Row<W>) -> Result<()> {
     prune(&mut candidates, kept);
     candidates.sort_unstable();
     for (place, (_, index)) in candidates.into_iter().enumerate() {
-        let value = row.plan.key.code(row.plan.key.rank(row.code(index)));
+        let value = row.value(index);
         row.writer()(place, value, index);
     }
     Ok(())
