@@ -10,9 +10,10 @@ use super::exact_sum::ThreadSum;
 use super::hardware::{self, WARP};
 use super::memory::Packet;
 use super::reduce::{counts_to_flags, flags_to_counts};
-use super::warp;
+use super::{grid, warp};
+use crate::launch::PACKET_BYTES;
 use crate::launch::axes::FastAxes;
-use crate::launch::redo::{Flagged, Redo};
+use crate::launch::redo::{Flagged, HEADER_BYTES, Redo};
 
 /// Merging the lanes costs more than reading this many terms alone.
 const SHORT: u64 = 64;
@@ -21,7 +22,7 @@ impl Flagged {
     /// Flags `unit`, which may need the totals of chunks.
     #[inline(always)]
     pub(super) fn note(&self, unit: u64, needs_totals: bool) {
-        hardware::store(self.address + 1 + (unit >> self.unit_bits), 1_u8);
+        hardware::store(self.address + HEADER_BYTES + (unit >> self.unit_bits), 1_u8);
         if needs_totals {
             hardware::store(self.address, 1_u8);
         }
@@ -128,7 +129,11 @@ fn for_each_flagged(parameter: &Redo, len: impl Fn(u64) -> Option<u64>, work: im
     let &Redo { flagged: Flagged { address, unit_bits, .. }, units, .. } = parameter;
     let flag = |lane: u32| u64::from(hardware::block_index() + lane * hardware::block_count());
     let own = flag(warp::lane());
-    let is_set = own << unit_bits < units && hardware::load::<u8>(address + 1 + own) != 0;
+    let own_flag = address + HEADER_BYTES + own;
+    let is_set = own << unit_bits < units && hardware::load::<u8>(own_flag) != 0;
+    if is_set {
+        hardware::store(own_flag, 0_u8);
+    }
     hardware::sync_warp();
     let mut flags = hardware::ballot(is_set);
     while flags != 0 {
@@ -161,13 +166,23 @@ fn chunk_of(parameter: &Redo, unit: u64) -> (u64, u64, Range<u64>) {
     (unit / chunks, chunk, chunk << chunk_bits..parameter.terms.len.min((chunk + 1) << chunk_bits))
 }
 
+/// Writes the total of each chunk if they are needed, and returns whether they were. A block waits only
+/// for chunks that others have taken, so not all blocks need to run at once.
 #[inline(always)]
-pub fn totals(parameter: &Redo, fast: &FastAxes) {
-    if hardware::load::<u8>(parameter.flagged.address) == 0 {
-        return;
+fn make_totals(parameter: &Redo, fast: &FastAxes) -> bool {
+    let header = parameter.flagged.address;
+    if hardware::load::<u8>(header) == 0 {
+        return false;
     }
-    let mut unit = u64::from(hardware::block_index());
-    while unit < parameter.lines.count * parameter.flagged.chunks {
+    let [taken, passed, done] = [4, 8, 16].map(|offset| header + offset);
+    let units = parameter.lines.count * parameter.flagged.chunks;
+    loop {
+        let next = if warp::lane() == 0 { hardware::take_number(taken) } else { 0 };
+        hardware::sync_warp();
+        let unit = u64::from(hardware::shuffle(next, 0));
+        if unit >= units {
+            break;
+        }
         let (line, chunk, terms) = chunk_of(parameter, unit);
         let mut sum = Sum::new(parameter, fast, line);
         sum.add_terms(terms.start + u64::from(warp::lane())..terms.end, WARP, |_, _| ());
@@ -179,14 +194,27 @@ pub fn totals(parameter: &Redo, fast: &FastAxes) {
                 hardware::store(address + 8 * u64::from(limb), limbs.get(limb).cast_unsigned());
             }
             hardware::store(address + 8 * u64::from(limbs.count), u64::from(sum.own.flags.0));
+            hardware::take_ticket(done, u32::MAX);
         }
-        unit += u64::from(hardware::block_count());
     }
+    while hardware::peek(done)[0] != units {
+        hardware::pause();
+    }
+    hardware::fence_system();
+    if grid::warp_arrives_last(passed, hardware::block_count()) {
+        const { assert!(HEADER_BYTES == WARP as u64) };
+        hardware::store(header + u64::from(warp::lane()), 0_u8);
+    }
+    true
 }
 
 #[inline(always)]
 pub fn prefixes(parameter: &Redo, fast: &FastAxes) {
-    let has_totals = hardware::load::<u8>(parameter.flagged.address) != 0;
+    for packet in grid::share(parameter.spent_bytes / PACKET_BYTES as u64, WARP) {
+        let before = (packet + 1) * PACKET_BYTES as u64;
+        hardware::store_packet(parameter.flagged.address - before, [0; 4]);
+    }
+    let has_totals = make_totals(parameter, fast);
     for_each_flagged(
         parameter,
         // A unit that only shares a flag may lack the totals before it, and then has no doubts.
@@ -226,7 +254,8 @@ pub fn prefixes(parameter: &Redo, fast: &FastAxes) {
 
 #[inline(always)]
 pub fn segments(parameter: &Redo, fast: &FastAxes) {
-    let Redo { segments, lines, flagged: Flagged { chunk_bits, address, .. }, .. } = parameter;
+    let Redo { segments, lines, flagged: Flagged { chunk_bits, .. }, .. } = parameter;
+    let has_totals = make_totals(parameter, fast);
     for_each_flagged(
         parameter,
         #[inline(always)]
@@ -249,7 +278,7 @@ pub fn segments(parameter: &Redo, fast: &FastAxes) {
             let mut gap = terms.end..terms.end;
             if filled.start < filled.end {
                 // A sure result can look marked, and nothing asked for totals on its behalf.
-                if hardware::load::<u8>(*address) == 0 {
+                if !has_totals {
                     return;
                 }
                 gap = filled.start << chunk_bits..filled.end << chunk_bits;

@@ -12,11 +12,14 @@ use super::{Block, Kernel, kernel};
 #[cfg(any(target_arch = "nvptx64", feature = "emulator"))]
 use crate::device::redo as body;
 
-/// Where units are flagged. The memory starts as zeros.
+/// The bytes before the flags: one that says whether the chunks' totals are needed, and counters.
+pub const HEADER_BYTES: u64 = 32;
+
+/// Where units are flagged. The memory is all zeros before the first note, and after these kernels.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Flagged {
-    /// The address of a byte that says whether the chunks' totals are needed. The flags follow, a byte each.
+    /// The address of the [header](HEADER_BYTES). The flags follow, a byte each.
     pub address: u64,
     /// log2 of the units that share a flag.
     pub unit_bits: u32,
@@ -42,6 +45,8 @@ pub struct Redo {
     pub units: u64,
     /// Room for [`Redo::words`] for each chunk of each line.
     pub totals: u64,
+    /// The bytes before the header that are also to be cleared, in whole packets.
+    pub spent_bytes: u64,
     /// The terms of a line.
     pub terms: Terms,
     /// The segments. Prefixes use only the stride of the results.
@@ -63,8 +68,6 @@ impl Redo {
 /// Each thread needs [`Redo::words`] of shared memory.
 const BLOCK: Block = Block { threads: 32, loads: 1, shared_bytes: 0 };
 
-/// Writes the total of each chunk, if they are needed.
-pub const CHUNK_TOTALS: Kernel<Redo> = kernel!("chunk_totals", Redo, BLOCK, body::totals, fast);
 /// Writes the prefixes.
 pub const REDO_PREFIXES: Kernel<Redo> = kernel!("redo_prefixes", Redo, BLOCK, body::prefixes, fast);
 /// Writes the sums of segments.

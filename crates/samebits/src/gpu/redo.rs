@@ -3,7 +3,7 @@
 use samebits_core::statistic::{Formula, Span};
 use samebits_kernels::launch::Kernel;
 use samebits_kernels::launch::axes::{FastAxes, Slices};
-use samebits_kernels::launch::redo::{CHUNK_TOTALS, Flagged, REDO_PREFIXES, REDO_SEGMENTS, Redo};
+use samebits_kernels::launch::redo::{Flagged, HEADER_BYTES, REDO_PREFIXES, REDO_SEGMENTS, Redo};
 use samebits_kernels::launch::segments::{Segments, Terms};
 
 use super::Launcher;
@@ -24,7 +24,7 @@ pub enum Results {
     Segments(Segments),
 }
 
-/// The memory and the launches for the doubts of one call.
+/// The memory and the launch for the doubts of one call.
 pub struct Redoing {
     kernel: &'static Kernel<Redo>,
     parameter: Redo,
@@ -38,7 +38,7 @@ fn blocks(lines: u64, len: u64) -> u64 {
 impl Redoing {
     /// The zeros that it needs for so many `lines` of `len` terms.
     pub fn flag_bytes(lines: u64, len: u64) -> u64 {
-        32 * (blocks(lines, len) + 1)
+        HEADER_BYTES + 32 * blocks(lines, len)
     }
 
     pub fn new(
@@ -65,6 +65,7 @@ impl Redoing {
             flagged: Flagged { address: 0, unit_bits, chunk_bits: chunk.ilog2(), chunks },
             units,
             totals: 0,
+            spent_bytes: 0,
             terms,
             segments,
             lines,
@@ -73,14 +74,10 @@ impl Redoing {
         Self { kernel, parameter, blocks }
     }
 
-    fn has_totals(&self) -> bool {
-        self.parameter.terms.len >= CHUNK
-    }
-
     /// The bytes that it needs: of zeros, and of anything.
     pub fn bytes(&self) -> [u64; 2] {
         let Redo { span, flagged, lines, terms, .. } = &self.parameter;
-        let chunks = if self.has_totals() { lines.count * flagged.chunks } else { 0 };
+        let chunks = if terms.len >= CHUNK { lines.count * flagged.chunks } else { 0 };
         [Self::flag_bytes(lines.count, terms.len), 8 * u64::from(Redo::words(*span)) * chunks]
     }
 
@@ -90,16 +87,18 @@ impl Redoing {
         self.parameter.flagged
     }
 
+    /// Has the kernel of prefixes also clear so many `bytes` before its zeros.
+    pub fn clear_before(&mut self, bytes: u64) {
+        self.parameter.spent_bytes = bytes;
+    }
+
     /// # Safety
     ///
     /// The arrays and the memory must be in the launcher's.
     pub unsafe fn launch(&self, launcher: &impl Launcher) -> Result<()> {
-        let kernel = self.kernel;
-        let shared_bytes = 8 * kernel.block.threads * Redo::words(self.parameter.span);
-        let kernels = self.has_totals().then_some(&CHUNK_TOTALS).into_iter().chain([kernel]);
-        kernels.map(|kernel| kernel.with_shared_bytes(shared_bytes)).try_for_each(|kernel| {
-            // SAFETY: as the caller promises.
-            unsafe { launcher.launch(&kernel, self.blocks as u32, &self.parameter) }
-        })
+        let shared_bytes = 8 * self.kernel.block.threads * Redo::words(self.parameter.span);
+        let kernel = self.kernel.with_shared_bytes(shared_bytes);
+        // SAFETY: as the caller promises.
+        unsafe { launcher.launch(&kernel, self.blocks as u32, &self.parameter) }
     }
 }

@@ -7,6 +7,7 @@ use samebits_kernels::launch::scan::{
     Extent, F64_SCAN, FINE_SCAN, NODE_BYTES, ROUGH_SCAN, Scan, THREADS, Tiling, WRAPPING_SCAN,
 };
 use samebits_kernels::launch::segments::Terms;
+use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 
 use super::redo::{Redoing, Results};
 use super::{Launcher, Scratch, axes, grid, slices, width};
@@ -85,10 +86,17 @@ unsafe fn launch<O: Copy + 'static>(
     let nodes = if tiling.along > 1 { 1 + tiling.nodes() * plan.lines.len() as u64 } else { 0 };
     let [flag_bytes, total_bytes] = redo.as_ref().map_or([0; 2], Redoing::bytes);
     let zeros = NODE_BYTES * nodes + flag_bytes;
-    let memory = (zeros > 0).then(|| launcher.room((zeros + total_bytes) as usize)).transpose()?;
+    // A workspace is zeros already, which spares a small call a launch. Redoing clears it again.
+    let is_in_workspace = redo.is_some() && zeros <= WORKSPACE_BYTES as u64;
+    let (memory, totals) = match is_in_workspace {
+        true => (Some(launcher.workspace(total_bytes as usize)?), WORKSPACE_BYTES as u64),
+        false if zeros > 0 => (Some(launcher.room((zeros + total_bytes) as usize)?), zeros),
+        false => (None, 0),
+    };
     let address = memory.as_ref().map_or(0, Scratch::address);
     let flagged = redo.as_mut().map_or_else(Flagged::default, |redo| {
-        redo.place(address + zeros - flag_bytes, address + zeros)
+        redo.clear_before(if is_in_workspace { NODE_BYTES * nodes } else { 0 });
+        redo.place(address + NODE_BYTES * nodes, address + totals)
     });
     let extent = |axis: Axis<2>| Extent {
         len: axis.size as u64,
@@ -109,7 +117,7 @@ unsafe fn launch<O: Copy + 'static>(
     };
     // SAFETY: the tiles cover the plan's arrays exactly, and the rest was just provided.
     unsafe {
-        if zeros > 0 {
+        if zeros > 0 && !is_in_workspace {
             launcher.clear(address, zeros as usize)?;
         }
         launcher.launch(
@@ -117,6 +125,8 @@ unsafe fn launch<O: Copy + 'static>(
             grid(u64::from(tiling.along) * u64::from(tiling.all_across)),
             &parameter,
         )?;
+        // Later calls need the workspace clear, even if this launch fails.
         redo.map_or(Ok(()), |redo| redo.launch(launcher))
+            .or_else(|error| launcher.clear(address, zeros as usize).and(Err(error)))
     }
 }
