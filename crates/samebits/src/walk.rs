@@ -36,6 +36,12 @@ pub(crate) struct Walk<const N: usize> {
     pub outer: PerAxis<Axis<N>>,
 }
 
+/// Moving no others would still cost a small call a `memmove`.
+#[inline]
+fn take_first<T: Copy>(axes: &mut PerAxis<T>) -> Option<T> {
+    if axes.len() > 1 { Some(axes.remove(0)) } else { axes.pop() }
+}
+
 impl<const N: usize> Walk<N> {
     /// Folds `axes` of arrays whose index zero is at `start`. Axes of size 1 go, backward ones are
     /// turned, and neighbours that one loop can cover merge. `sizes` are those of the elements.
@@ -69,7 +75,7 @@ impl<const N: usize> Walk<N> {
                 continues
             });
         }
-        let inner = if outer.is_empty() { adjacent(1) } else { outer.remove(0) };
+        let inner = take_first(&mut outer).unwrap_or(adjacent(1));
         Self { start, inner, outer }
     }
 
@@ -93,8 +99,7 @@ impl<const N: usize> Walk<N> {
         if outer.iter().any(|axis| axis.size == 0) {
             outer = PerAxis::from_slice(&[Axis { size: 0, strides: [0; N] }]);
         }
-        let inner =
-            if outer.is_empty() { Axis { size: 1, strides: [0; N] } } else { outer.remove(0) };
+        let inner = take_first(&mut outer).unwrap_or(Axis { size: 1, strides: [0; N] });
         Self { start, inner, outer }
     }
 

@@ -41,6 +41,18 @@ pub trait Row<F: Float> {
     /// The sum of each element's digits. `term` also gives what replaces the element, if the row
     /// [keeps](Row::KEEPS) that.
     fn total(&mut self, term: impl Fn(F) -> (F, Digits<F>)) -> Option<Total>;
+    /// Likewise for a `term` that is given an element and its `image`, which takes long to compute.
+    #[inline(always)]
+    fn total_of_images(
+        &mut self,
+        image: impl Fn(F) -> F,
+        term: impl Fn(F, F) -> (F, Digits<F>),
+    ) -> Option<Total> {
+        self.total(
+            #[inline(always)]
+            |x| term(x, image(x)),
+        )
+    }
     /// Whether any of the rows that must make their passes together has `wanted` one.
     fn any(&self, wanted: bool) -> bool;
     /// Writes the result for each element, given its weight and bias. Absent ones are 1 and -0.

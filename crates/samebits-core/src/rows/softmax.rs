@@ -17,12 +17,11 @@ impl Recipe for Softmax {
         let greatest = row.survey::<Self::Survey>()?.finite();
         let exponentials = Exponentials::new::<R::Unit>(greatest.unwrap_or(F::of(0.0)));
         let grid = Grid::up_to(Exponentials::<F>::TOP);
-        let total = row.total(
+        let total = row.total_of_images(
             #[inline(always)]
-            |x| {
-                let term = exponentials.of::<R::Unit>(x);
-                (term, grid.of::<false>(term))
-            },
+            |x| exponentials.of::<R::Unit>(x),
+            #[inline(always)]
+            |_, term| (term, grid.of::<false>(term)),
         )?;
         let (sum, exponent) = Pair::<F>::of_integer(total.units);
         let Pair { high, low } = sum.inverse::<R::Unit>().scaled(-exponent - grid.unit);
@@ -57,9 +56,11 @@ impl Recipe for LogSoftmax {
         let second = if has_others { second } else { zero };
         let exponentials = Exponentials::new::<R::Unit>(second);
         let grid = Grid::up_to(Exponentials::<F>::TOP);
-        let total = row.total(
+        let total = row.total_of_images(
             #[inline(always)]
-            |x| (x, grid.of::<false>(exponentials.of::<R::Unit>(R::Unit::lesser(x, second)))),
+            |x| exponentials.of::<R::Unit>(R::Unit::lesser(x, second)),
+            #[inline(always)]
+            |x, term| (x, grid.of::<false>(term)),
         )?;
         // The greatest was counted as another second.
         let of_greatest = grid.of::<false>(exponentials.of::<R::Unit>(second)).total();

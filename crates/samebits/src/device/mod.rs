@@ -236,14 +236,15 @@ pub trait Device: Backend {
     /// Applies `operation` to `x`. Arrays are broadcast to the shape of `out`, and may overlap it.
     fn elementwise(&self, operation: &Elementwise, x: &Operand, out: &mut ViewMut) -> Result<()> {
         let out = out.view();
-        let arrays =
-            operation.operands(x).into_iter().filter_map(|(name, operand)| match operand? {
-                Operand::Array(view) => Some((name, view)),
-                _ => None,
-            });
+        let mut arrays = SmallVec::<[_; 3]>::new();
+        for (name, operand) in operation.operands(x) {
+            if let Some(Operand::Array(view)) = operand {
+                arrays.push((name, view));
+            }
+        }
         let plan = Plan::Map(MapPlan::new(operation, x, out)?);
         // SAFETY: the plan was made from these views.
-        unsafe { run(self, &plan, &arrays.collect::<SmallVec<[_; 3]>>(), &[("out", out)]) }
+        unsafe { run(self, &plan, &arrays, &[("out", out)]) }
     }
 
     /// Quantizes the float array `x` to the format of `out`.

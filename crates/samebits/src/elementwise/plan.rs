@@ -54,18 +54,15 @@ impl MapPlan {
             return Err(Error::OutputType { operation: elementwise.name(), input, output });
         }
 
-        let mut constants = [None; 3];
+        let (mut constants, range) = ([None; 3], input.encoding().range());
         for (index, (argument, operand)) in
             operands.into_iter().enumerate().filter(|&(index, _)| arrays[index].is_none())
         {
             let scalar =
                 if let Some(&Operand::Scalar(scalar)) = operand { Some(scalar) } else { None };
             constants[index] = Some(
-                constant(elementwise, index, scalar, input).map_err(|value| Error::Scalar {
-                    argument,
-                    value,
-                    dtype: input,
-                })?,
+                constant(elementwise, index, scalar, (input, range))
+                    .map_err(|value| Error::Scalar { argument, value, dtype: input })?,
             );
         }
         if let [_, (_, Some(&Operand::Scalar(min))), (_, Some(&Operand::Scalar(max)))] = operands
@@ -172,16 +169,15 @@ impl MapPlan {
 
 /// The code for operand number `index`, which is `scalar` or left out. Fails with a scalar that
 /// `dtype` cannot hold.
+#[inline]
 fn constant(
     elementwise: &Elementwise,
     index: usize,
     scalar: Option<Scalar>,
-    dtype: DType,
+    (dtype, [least, greatest]): (DType, [u64; 2]),
 ) -> Result<u64, Scalar> {
-    let (is_bound, [least, greatest]) = (
-        index > 0 && matches!(elementwise, Elementwise::Clamp(_) | Elementwise::Fclamp(_)),
-        dtype.encoding().range(),
-    );
+    let is_bound =
+        index > 0 && matches!(elementwise, Elementwise::Clamp(_) | Elementwise::Fclamp(_));
     // The operand that leaves the other as it is.
     let raises = matches!(elementwise, Elementwise::Maximum(_) | Elementwise::Fmax(_))
         || (is_bound && index == 1);

@@ -321,6 +321,32 @@ fn long_rows_in_parts_on_the_cpu() {
     }
 }
 
+/// Rows that are too long to copy give what a strided row does, which one thread copies whole.
+#[test]
+fn streamed_rows_on_the_cpu() {
+    let on = |threads| Backend::Cpu(Cpu::default().with_threads(threads).unwrap());
+    let random = &mut Random(10);
+    for (dtype, kind) in [(DType::F64, Kind::Typical), (DType::BF16, Kind::NonFinite)] {
+        let case = Case::new("logsumexp", [dtype; 2], &[(1 << 19) + 77], random);
+        case.check_kinds(&on(3), &[kind], random);
+    }
+    let (dtype, len) = (DType::F32, (1 << 22) + 4099);
+    let codes = Kind::Typical.generate(oracle(dtype), len, random);
+    let layouts = [8, 4].map(|step| Placed::new(dtype, Layout::new(&[len], &[step]).unwrap(), 0));
+    let memories = layouts.each_ref().map(|x| x.load(&on(1), &codes).0);
+    for function in &FUNCTIONS[..4] {
+        let case = Case::new(function, [dtype; 2], &[len], random);
+        let [copied, streamed] = [(0, on(1)), (1, on(2))].map(|(which, backend)| {
+            memories[which].read(|bytes| {
+                let x = layouts[which].view(bytes);
+                let options = NormOptions::new(1e-5).weight(x.clone());
+                case.out.output(&backend, |mut out| case.call(&backend, &x, &options, &mut out))
+            })
+        });
+        assert_codes(&streamed.unwrap(), &copied.unwrap(), |_| function.to_string());
+    }
+}
+
 /// These take further passes, some in the same warp as rows that do not.
 fn means_that_cancel(backend: &Backend) {
     let random = &mut Random(5);

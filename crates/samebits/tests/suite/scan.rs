@@ -172,19 +172,23 @@ fn long_lines(backend: &Backend) {
     TRIALS.iter().for_each(|trial| trial.check(backend));
 }
 
-/// The large pair hides the tiny term from every estimate.
+/// The large pair hides the tiny term from every estimate. The last has more nodes than a GPU's
+/// workspace holds.
 fn a_tiny_term_long_before_a_tie(backend: &Backend) {
-    for (len, hidden) in [(3000, false), (3000, true), (20_000, false), (20_000, true)] {
+    for (len, width, hidden) in
+        [(3000, 1, false), (3000, 1, true), (20_000, 1, false), (20_000, 1, true), (4200, 32, true)]
+    {
         let mut values = vec![0.0_f32; len];
         if hidden {
             [values[1], values[2], values[len / 2], values[len / 2 + 1]] =
                 [1e30, 1e10, -1e30, -1e10];
         }
         (values[3], values[len - 3], values[len - 2]) = (2f32.powi(-100), 1.0, 2f32.powi(-24));
-        let (x, case) = (Placed::contiguous(DType::F32, &[len]), Case::plain(DType::F32));
-        let codes = Vec::from_iter(values.iter().map(|value| value.to_bits().into()));
+        let (x, case) = (Placed::contiguous(DType::F32, &[len, width]), Case::plain(DType::F32));
+        let rows = values.iter().map(|value| vec![value.to_bits().into(); width]);
+        let codes = Vec::from_iter(rows.flatten());
         let trial = case.trial(x.clone(), &codes, x);
-        assert_eq!(trial.expected.as_ref().unwrap()[len - 1], 0x3F80_0001);
+        assert_eq!(trial.expected.as_ref().unwrap()[len * width - 1], 0x3F80_0001);
         trial.check(backend);
     }
 }

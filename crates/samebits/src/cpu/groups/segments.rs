@@ -179,11 +179,13 @@ pub unsafe fn run<F: Fold>(cpu: Cpu, plan: &SegmentsPlan, grouping: &Grouping) {
     let terms = grouping.terms(0..count).len();
     let bytes = (terms / along + 2 * each).saturating_mul(width * size);
 
-    // A batch that has much of all the work is shared between the threads afterwards.
+    // A batch that has over half a thread's work is shared afterwards, if that is worth more threads.
     let threads = pieces::threads_for(cpu, bytes.saturating_mul(batches));
     let is_heavy = |batch: &Batch| {
+        let own = grouping.terms(batch.groups.clone()).len();
         threads > 1
-            && grouping.terms(batch.groups.clone()).len() * 4 * threads / (batches / along) > terms
+            && own * 2 * threads / (batches / along) > terms
+            && pieces::threads_for(cpu, own.saturating_mul(batch.width * size)) > 1
     };
     let light = |(totals, heavy): &mut (Totals<F>, Vec<usize>), numbers: Range<usize>| {
         for (number, batch) in numbers.map(|number| (number, batch(number))) {

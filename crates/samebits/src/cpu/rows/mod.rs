@@ -64,7 +64,7 @@ where
     let weight = vector(plan.function.is_norm(), plan.lines.weight, 1.0, &mut weight)?;
     let bias = vector(plan.function == Function::LayerNorm, plan.lines.bias, -0.0, &mut bias)?;
     let shared = Shared { settings: plan.settings(), cut: Cut::new(len), weight, bias };
-    if parts::are_worthwhile(cpu, plan) {
+    if parts::are_worthwhile::<F>(cpu, plan) {
         // SAFETY: as the caller promises.
         return unsafe { parts::run(cpu, plan, &shared, &methods) };
     }

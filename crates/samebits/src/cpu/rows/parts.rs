@@ -1,4 +1,7 @@
-//! Sharing one long row among threads. Each stage of the recipe runs on all of its parts at once.
+//! Cutting one long row into parts, which threads share. Each stage of the recipe runs on all at once.
+//!
+//! A row that is not worked on in its output needs a copy. If that would be large, the row is
+//! *streamed*: each stage reads its parts again, into a thread's cache.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -21,16 +24,35 @@ use crate::rows::{Function, RowsPlan};
 /// Several for each thread, so that a late one delays little.
 const PARTS_PER_THREAD: usize = 4;
 
-/// Whether whole rows would leave most threads idle, and the recipe allows parts.
-pub fn are_worthwhile(cpu: Cpu, plan: &RowsPlan) -> bool {
-    2 * plan.rows.len() <= pieces::threads_for(cpu, plan.len.saturating_mul(BYTES_PER_ELEMENT))
+/// The elements in a part of a streamed row, roughly.
+const STREAMED_PART: usize = 4096;
+/// Fresh memory for a longer row takes more time than reading it again. With a result for each
+/// element, that also means computing each term twice.
+const LONGEST_COPY: [usize; 2] = [1 << 19, 1 << 22];
+
+fn is_streamed<F: Working>(plan: &RowsPlan) -> bool {
+    match plan.function {
+        Function::LogSumExp => plan.len > LONGEST_COPY[0],
+        _ => plan.len > LONGEST_COPY[1] && !lines::is_in_place::<F>(plan.lines.output, plan.len),
+    }
+}
+
+/// Whether whole rows would leave most threads idle or be too long to copy, and the recipe allows parts.
+pub fn are_worthwhile<F: Working>(cpu: Cpu, plan: &RowsPlan) -> bool {
+    let threads = pieces::threads_for(cpu, plan.len.saturating_mul(BYTES_PER_ELEMENT));
+    let is_adjacent = plan.lines.input.stride == plan.lines.input.storage.size() as i64;
+    (2 * plan.rows.len() <= threads || (is_adjacent && is_streamed::<F>(plan)))
         && plan.function != Function::LayerNorm
         && plan.lines.to_sum == 0
 }
 
+/// Room for a part of a streamed row, which may have up to two more vectors, and for a spare one.
+#[repr(align(64))]
+struct Streamed<F>([F; STREAMED_PART + 3 * LANES]);
+
 struct Part<F> {
     elements: Range<usize>,
-    /// For when the input or the output is not used in place.
+    /// For when the input or the output is not used in place, unless the row is streamed.
     copy: Values<F>,
     notes: MaybeUninit<Notes<F>>,
 }
@@ -45,11 +67,16 @@ unsafe fn share<F, T: Copy>(
     note: fn(&mut Notes<F>) -> &mut T,
     merge: fn(T, T) -> T,
 ) {
-    let notes = parts.iter_mut().map(|part| &mut part.get_mut().expect("no thread panics").notes);
-    // SAFETY: the survey writes the notes.
-    let notes: Vec<_> = notes.map(|notes| note(unsafe { notes.assume_init_mut() })).collect();
-    let merged = notes.iter().map(|own| **own).reduce(merge).expect("there are parts");
-    notes.into_iter().for_each(|own| *own = merged);
+    let mut for_each = |visit: &mut dyn FnMut(&mut T)| {
+        for part in &mut *parts {
+            let notes = &mut part.get_mut().expect("no thread panics").notes;
+            // SAFETY: the survey writes the notes.
+            visit(note(unsafe { notes.assume_init_mut() }));
+        }
+    };
+    let mut merged = None;
+    for_each(&mut |own| merged = Some(merged.map_or(*own, |earlier| merge(earlier, *own))));
+    for_each(&mut |own| *own = merged.expect("there are parts"));
 }
 
 /// # Safety
@@ -65,12 +92,14 @@ pub unsafe fn run<F: Working>(
     let reads_in_place = lines::is_in_place::<F>(plan.lines.input, plan.len);
     let writes_in_place = lines::is_in_place::<F>(plan.lines.output, plan.len) && !is_single;
     let threads = pieces::threads_for(cpu, plan.len.saturating_mul(BYTES_PER_ELEMENT));
-    let count = PARTS_PER_THREAD * threads;
+    let is_streamed = is_streamed::<F>(plan);
+    let count =
+        if is_streamed { plan.len.div_ceil(STREAMED_PART) } else { PARTS_PER_THREAD * threads };
     let start =
-        |part| if part < count { plan.len / count / LANES * LANES * part } else { plan.len };
+        |part| if part < count { plan.len / LANES * part / count * LANES } else { plan.len };
     let mut parts = with_room(count)?;
     for elements in (0..count).map(|part| start(part)..start(part + 1)) {
-        let copy = match reads_in_place && writes_in_place {
+        let copy = match is_streamed || (reads_in_place && writes_in_place) {
             true => Values::NONE,
             false => Values::reserved(elements.len())?,
         };
@@ -78,7 +107,7 @@ pub unsafe fn run<F: Working>(
     }
 
     for ([input, output], _) in (0..plan.rows.strips(1)).map(|row| plan.rows.strip(1, row)) {
-        let run_part = |part: &mut Part<F>, stage| {
+        let run_part = |part: &mut Part<F>, buffer: Option<&mut Streamed<F>>, stage| {
             let Part { elements, copy, notes } = part;
             let block = |line: Line, address: usize, len| {
                 let offset = line.stride * elements.start as i64;
@@ -96,11 +125,10 @@ pub unsafe fn run<F: Working>(
             // SAFETY: as the caller promises. A part is longer than a vector, only this thread has
             // it, and its stages come in order.
             unsafe {
-                if stage == SURVEY {
-                    copy.fill_room(F::of(0.0));
-                    if !reads_in_place {
-                        lines::read(level, from, copy);
-                    }
+                copy.fill_room(F::of(0.0));
+                let copy = buffer.map_or(&mut copy[..], |buffer| &mut buffer.0);
+                if (stage == SURVEY || is_streamed) && !reads_in_place {
+                    lines::read(level, from, copy);
                 }
                 let copied = copy.as_mut_ptr();
                 let rows =
@@ -109,13 +137,15 @@ pub unsafe fn run<F: Working>(
                             std::ptr::with_exposed_provenance_mut(own.first.address as usize);
                         Rows { first: if in_place { first } else { copied }, step: 0 }
                     });
-                (methods.staged)(
-                    level,
-                    &own,
-                    rows,
-                    1,
-                    (stage..stage + 1, std::slice::from_mut(notes)),
-                );
+                let run = |stage: u8, notes: &mut MaybeUninit<Notes<F>>| {
+                    let work = (stage..stage + 1, std::slice::from_mut(notes));
+                    (methods.staged)(level, &own, rows, 1, work)
+                };
+                if stage == REST && is_streamed {
+                    // This brings back the terms that the first total left in the copy.
+                    run(FIRST_TOTAL, &mut MaybeUninit::new(notes.assume_init_ref().clone()));
+                }
+                run(stage, notes);
                 if stage == REST && !writes_in_place {
                     lines::write(level, to, copy);
                 }
@@ -127,8 +157,13 @@ pub unsafe fn run<F: Working>(
                 parts.len(),
                 plan.len.div_ceil(count) * BYTES_PER_ELEMENT,
                 |numbers| {
+                    let mut buffer = is_streamed.then(|| Streamed([F::of(0.0); _]));
                     for part in &parts[numbers] {
-                        run_part(&mut part.lock().expect("no thread panics"), stage);
+                        run_part(
+                            &mut part.lock().expect("no thread panics"),
+                            buffer.as_mut(),
+                            stage,
+                        );
                     }
                 },
             );

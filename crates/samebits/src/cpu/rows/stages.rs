@@ -47,6 +47,7 @@ impl<F> Rows<F> {
 }
 
 /// What is known of a row between its stages.
+#[derive(Clone)]
 pub struct Notes<F> {
     /// Kept apart, since the next row's may overlap it.
     tail: [F; LANES],
@@ -68,6 +69,29 @@ struct Staged<'a, S, R, F, const STAGE: u8> {
 }
 
 impl<S: Simd, R: Recipe, F: Working, const STAGE: u8> Staged<'_, S, R, F, STAGE> {
+    #[inline(always)]
+    fn total_with(
+        &mut self,
+        image: Option<impl Fn(F) -> F>,
+        term: impl Fn(F, F) -> (F, Digits<F>),
+    ) -> Option<Total> {
+        let (simd, cut, tail) = (self.simd, &self.shared.cut, &mut self.notes.tail);
+        // SAFETY: both have a body, and the first total has filled the target's before the rest.
+        unsafe {
+            if STAGE == SURVEY {
+                None
+            } else if STAGE == FIRST_TOTAL {
+                self.notes.first_total =
+                    vectors::total(simd, cut, (self.source, self.target), tail, image, term);
+                None
+            } else if R::HAS_FIXED_PASSES || !std::mem::replace(&mut self.has_totalled, true) {
+                Some(self.notes.first_total)
+            } else {
+                Some(vectors::total(simd, cut, (self.target, self.target), tail, image, term))
+            }
+        }
+    }
+
     /// Writes the results for `values`, which are the elements from `start` on.
     ///
     /// # Safety
@@ -118,21 +142,20 @@ where
 
     #[inline(always)]
     fn total(&mut self, term: impl Fn(F) -> (F, Digits<F>)) -> Option<Total> {
-        let (simd, cut, tail) = (self.simd, &self.shared.cut, &mut self.notes.tail);
-        // SAFETY: both have a body, and the first total has filled the target's before the rest.
-        unsafe {
-            if STAGE == SURVEY {
-                None
-            } else if STAGE == FIRST_TOTAL {
-                self.notes.first_total =
-                    vectors::total(simd, cut, (self.source, self.target), tail, term);
-                None
-            } else if R::HAS_FIXED_PASSES || !std::mem::replace(&mut self.has_totalled, true) {
-                Some(self.notes.first_total)
-            } else {
-                Some(vectors::total(simd, cut, (self.target, self.target), tail, term))
-            }
-        }
+        self.total_with(
+            None::<fn(F) -> F>,
+            #[inline(always)]
+            |x, _| term(x),
+        )
+    }
+
+    #[inline(always)]
+    fn total_of_images(
+        &mut self,
+        image: impl Fn(F) -> F,
+        term: impl Fn(F, F) -> (F, Digits<F>),
+    ) -> Option<Total> {
+        self.total_with(Some(image), term)
     }
 
     #[inline(always)]

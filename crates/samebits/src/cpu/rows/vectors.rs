@@ -1,5 +1,7 @@
 //! The passes over one row, in vectors of the working type.
 
+use std::mem::MaybeUninit;
+
 use fearless_simd::prelude::*;
 use samebits_core::Word;
 use samebits_core::rows::{Digits, Findings, Float, Survey, Total};
@@ -8,6 +10,8 @@ use super::unit::{InLanes, Working};
 use crate::cpu::memory::{AHEAD, CACHE_LINE, prefetch};
 
 pub const LANES: usize = 16;
+/// The vectors whose images are computed before their terms.
+const IMAGES: usize = 32;
 
 /// How a row is cut into vectors: a *body* of whole ones, and a *tail*. That ends with the row, and
 /// so may overlap the body. In a row that is shorter than a vector, it reaches beyond.
@@ -111,14 +115,14 @@ impl<S: Simd, F: Working> Sums<S, F> {
     #[inline(always)]
     fn add(
         &mut self,
-        mut values: [F; LANES],
+        [mut values, images]: [[F; LANES]; 2],
         counts: Option<&[F; LANES]>,
-        term: &impl Fn(F) -> (F, Digits<F>),
+        term: &impl Fn(F, F) -> (F, Digits<F>),
     ) -> [F; LANES] {
         // Sums that the compiler had to widen by itself would go through memory at each step.
         let mut words = [[Word::ZERO; LANES]; 3];
         for lane in 0..LANES {
-            let (kept, mut digits) = term(values[lane]);
+            let (kept, mut digits) = term(values[lane], images[lane]);
             if let Some(counts) = counts {
                 digits = digits.only_if(counts[lane] > F::of(0.0));
             }
@@ -154,6 +158,8 @@ impl<S: Simd, F: Working> Sums<S, F> {
 
 /// The sum of the terms of a row. What replaces the elements goes to `kept` and to `tail`.
 ///
+/// Images get a loop of their own. A CPU looks too little ahead to overlap longer chains of steps.
+///
 /// # Safety
 ///
 /// A body must be readable at `body`, and writable at `kept`, which is the same or apart.
@@ -163,23 +169,55 @@ pub unsafe fn total<S: Simd, F: Working>(
     cut: &Cut<F>,
     (body, kept): (*const F, *mut F),
     tail: &mut [F; LANES],
-    term: impl Fn(F) -> (F, Digits<F>),
+    image: Option<impl Fn(F) -> F>,
+    term: impl Fn(F, F) -> (F, Digits<F>),
 ) -> Total {
     let (mut total, mut sums, mut done) = (Total::default(), Sums::<S, F>::new(simd), 0);
-    *tail = sums.add(*tail, Some(&cut.counts), &term);
+    let mut images = [MaybeUninit::<[F; LANES]>::uninit(); IMAGES];
+    let image_of = std::convert::identity(
+        #[inline(always)]
+        |mut values: [F; LANES]| {
+            if let Some(image) = &image {
+                for value in &mut values {
+                    *value = image(*value);
+                }
+            }
+            values
+        },
+    );
+    *tail = sums.add([*tail, image_of(*tail)], Some(&cut.counts), &term);
     loop {
-        let end = cut.body.min(done + Sums::<S, F>::CAPACITY - 1);
-        for vector in done..end {
-            let start = vector * LANES;
-            prefetch_ahead(body.wrapping_add(start));
-            prefetch_ahead(kept.wrapping_add(start));
-            // SAFETY: as the caller promises.
-            unsafe { store(kept.add(start), sums.add(load(body.add(start)), None, &term)) };
+        let end = cut.body.min(done + (Sums::<S, F>::CAPACITY - 1));
+        while done < end {
+            let some = done..if image.is_some() { end.min(done + IMAGES) } else { end };
+            // SAFETY: as the caller promises. The first loop writes the images that the second reads,
+            // and the instruction is empty.
+            unsafe {
+                if image.is_some() {
+                    for (vector, images) in some.clone().zip(&mut images) {
+                        std::arch::asm!("", options(nomem, nostack, preserves_flags));
+                        prefetch_ahead(body.wrapping_add(vector * LANES));
+                        images.write(image_of(load(body.add(vector * LANES))));
+                    }
+                }
+                for vector in some.clone() {
+                    let (start, values) = (vector * LANES, load(body.add(vector * LANES)));
+                    prefetch_ahead(body.wrapping_add(start));
+                    prefetch_ahead(kept.wrapping_add(start));
+                    let own = if image.is_some() {
+                        images[(vector - done) % IMAGES].assume_init()
+                    } else {
+                        values
+                    };
+                    store(kept.add(start), sums.add([values, own], None, &term));
+                }
+            }
+            done = some.end;
         }
         total = total.plus(sums.total(cut.body + 1));
         if end == cut.body {
             return total;
         }
-        (sums, done) = (Sums::new(simd), end);
+        sums = Sums::new(simd);
     }
 }
