@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use cudarc::driver::{result, sys};
 use samebits_core::Fault;
 
+use super::Event;
 use super::context::lock;
 use super::driver::beside_capture;
 use crate::Result;
@@ -29,13 +30,13 @@ impl Report {
     }
 }
 
-/// The empty reports of a context that no call is using.
+/// The empty reports of a context that no call is using. Each keeps the event that its last call waited for.
 #[derive(Default)]
-pub(super) struct Reports(Mutex<Vec<Report>>);
+pub(super) struct Reports(Mutex<Vec<(Report, Option<Event>)>>);
 
 impl Reports {
     /// The context must be current.
-    pub fn lend(&self) -> Result<Report> {
+    pub fn lend(&self) -> Result<(Report, Option<Event>)> {
         const PER_PAGE: usize = 4096 / size_of::<Fault>();
         let mut spare = lock(&self.0);
         if spare.is_empty() {
@@ -46,15 +47,15 @@ impl Reports {
                 start.cast::<u8>().write_bytes(0, bytes);
                 &*start.cast()
             };
-            spare.extend(page.iter().map(Report));
+            spare.extend(page.iter().map(|words| (Report(words), None)));
         }
         Ok(spare.pop().expect("a page was just added"))
     }
 
     /// Empties `report`, which no kernel may still write, and keeps it for another call.
-    pub fn take_back(&self, report: Report) -> Option<Fault> {
+    pub fn take_back(&self, report: Report, event: Event) -> Option<Fault> {
         let fault = report.take();
-        lock(&self.0).push(report);
+        lock(&self.0).push((report, Some(event)));
         fault
     }
 }

@@ -13,6 +13,8 @@ on_every_backend!(
     long_segments,
     scatters_of_any_shape_and_strides,
     large_scatters,
+    doubles_of_one_binade,
+    sparse_scatters,
     few_long_rows_into_many,
     the_output_may_be_an_input,
     bad_places_write_nothing,
@@ -323,6 +325,46 @@ fn large_scatters(backend: &Backend) {
     }
     let codes = Kind::Cancelling.generate(oracle(DType::F32), 20_000, random);
     Case::plain(Call::IndexAdd(0), DType::F32, &codes, &[1; 20_000], &[5, 6]).check(backend);
+}
+
+/// A GPU reads only the bins near those that have terms. These lie on both sides of each boundary
+/// between such bands, and carry into the next. The initial values lie anywhere.
+fn doubles_of_one_binade(backend: &Backend) {
+    let random = &mut Random(70);
+    let boundaries = (0..17).flat_map(|band| [-28, -27, -1, 0].map(|step| 128 * band - 13 + step));
+    for field in boundaries.map(|field: i64| field.clamp(0, 2046) as u64) {
+        let largest = ((field + 1) << 52) - 1;
+        let places = Vec::from_iter((0..120).map(|term| term % 5));
+        let term = |&slot: &u64| (largest - random.below(4) as u64) | (slot % 2) << 63;
+        let codes = Vec::from_iter(places.iter().map(term));
+        let initial = [0, 1, f64::MAX.to_bits(), largest, 1.0_f64.to_bits(), 1 << 63];
+        Case::plain(Call::IndexAdd(0), DType::F64, &codes, &places, &initial).check(backend);
+    }
+}
+
+/// A GPU copies the initial values, and sums only the slots that have terms.
+fn sparse_scatters(backend: &Backend) {
+    let random = &mut Random(71);
+    for &dtype in DType::ALL {
+        // Lines along two axes have no bins.
+        let (len, shape) = (random.pick(&[1, 3, 40]), [2, 2800, 12]);
+        let case = Case {
+            call: Call::IndexAdd(1),
+            terms: Given::data(dtype, &[2, len, 12], random),
+            places: Given::contiguous(DType::I32, &[len], indices(len, shape[1], random)),
+            initial: Some(Given::data(dtype, &shape, random)),
+            out: Placed::random(dtype, &shape, true, random),
+        };
+        case.check(backend);
+    }
+    // The one slot that has terms is in doubt, and is long enough for nodes and totals.
+    let codes = Kind::Cancelling.generate(oracle(DType::F32), 9000, random);
+    let (mut places, mut initial) = (vec![70_000; 9000], vec![u64::from(u32::MAX); 140_000]);
+    initial[70_000] = 5;
+    Case::plain(Call::IndexAdd(0), DType::F32, &codes, &places, &initial).check(backend);
+    places[8999] = 140_000;
+    let bad = Case::plain(Call::IndexAdd(0), DType::F32, &codes, &places, &initial);
+    assert!(bad.actual(backend).unwrap_err().to_string().contains("140000"));
 }
 
 /// Most slots only keep their values, whose NaNs must still get the one code.
