@@ -117,11 +117,11 @@ impl Launcher for Call<'_> {
         Ok(Scratch::new(address(&words), ()))
     }
 
-    fn kept_workspace(&self, room: usize) -> Result<Option<Scratch>> {
+    fn workspace(&self, room: usize) -> Result<Scratch> {
         let words = self.allocate(WORKSPACE_BYTES + room);
         words[WORKSPACE_BYTES / 16..].iter().for_each(|word| word.set(JUNK));
         self.workspaces.borrow_mut().push(words.clone());
-        Ok(Some(Scratch::new(address(&words), ())))
+        Ok(Scratch::new(address(&words), ()))
     }
 
     unsafe fn clear(&self, address: u64, len: usize) -> Result<()> {

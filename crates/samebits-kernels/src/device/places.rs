@@ -28,13 +28,6 @@ fn fault(parameter: &Check, fast: &FastAxes, position: u64, value: u64) -> Optio
 }
 
 impl Keys {
-    /// Key `number`.
-    #[inline(always)]
-    pub(super) fn get(&self, number: u64) -> u64 {
-        let size = self.size.min(8);
-        Packet::load(self.address + number * u64::from(size), size as usize).lane(0)
-    }
-
     /// Key `number` of those of up to 32 bits, or zero unless it is `wanted`.
     #[inline(always)]
     pub(super) fn short(&self, wanted: bool, number: u64) -> u32 {
@@ -114,9 +107,9 @@ pub fn count_less(len: u64, bound: u64, value: impl Fn(u64) -> u64) -> u64 {
 
 #[inline(always)]
 pub fn find_offsets(&Boundaries { keys, len, segments }: &Boundaries) {
-    for number in grid::share(segments.count + 1, FIND_BLOCK.threads) {
-        let slot = if number < segments.count { segments.slot(number) } else { u64::MAX };
-        let offset = count_less(len, slot, |term| keys.get(term));
-        hardware::store(segments.offsets + 8 * number, offset);
+    let size = keys.size.min(8);
+    let key = |term| Packet::load(keys.address + term * u64::from(size), size as usize).lane(0);
+    for slot in grid::share(segments.count + 1, FIND_BLOCK.threads) {
+        hardware::store(segments.offsets + 8 * slot, count_less(len, slot, key));
     }
 }

@@ -174,7 +174,7 @@ fn make_totals(parameter: &Redo, fast: &FastAxes) -> bool {
     if hardware::load::<u8>(header) == 0 {
         return false;
     }
-    let [taken, passed, done] = [4, 8, 12].map(|offset| header + offset);
+    let [taken, passed, done] = [4, 8, 16].map(|offset| header + offset);
     let units = parameter.lines.count * parameter.flagged.chunks;
     loop {
         let next = if warp::lane() == 0 { hardware::take_number(taken) } else { 0 };
@@ -197,9 +197,10 @@ fn make_totals(parameter: &Redo, fast: &FastAxes) -> bool {
             hardware::take_ticket(done, u32::MAX);
         }
     }
-    while u64::from(hardware::read_ticket(done)) != units {
+    while hardware::peek(done)[0] != units {
         hardware::pause();
     }
+    hardware::fence_system();
     if grid::warp_arrives_last(passed, hardware::block_count()) {
         const { assert!(HEADER_BYTES == WARP as u64) };
         hardware::store(header + u64::from(warp::lane()), 0_u8);
@@ -261,17 +262,16 @@ pub fn segments(parameter: &Redo, fast: &FastAxes) {
         |unit| {
             let (segment, starts) = (unit / lines.count, lines.slice(fast, unit % lines.count));
             let (terms, [_, result]) =
-                (segments.terms(segment), segments.addresses(starts, segments.slot(segment)));
+                (segments.terms(segment), segments.addresses(starts, segment));
             let has_terms = segments.has_initial || terms.start < terms.end;
-            (has_terms && segments.has_result(&terms) && is_marked(parameter, result))
-                .then_some(terms.end - terms.start)
+            (has_terms && is_marked(parameter, result)).then_some(terms.end - terms.start)
         },
         #[inline(always)]
         |unit, together| {
             let (segment, mut sum) =
                 (unit / lines.count, Sum::new(parameter, fast, unit % lines.count));
             let (terms, [initial, result]) =
-                (segments.terms(segment), segments.addresses(sum.starts, segments.slot(segment)));
+                (segments.terms(segment), segments.addresses(sum.starts, segment));
             let (member, members) = if together { (warp::lane(), WARP) } else { (0, 1) };
             let filled =
                 (terms.start + ((1 << chunk_bits) - 1)) >> chunk_bits..terms.end >> chunk_bits;

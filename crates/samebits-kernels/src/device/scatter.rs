@@ -1,13 +1,12 @@
 //! Adding the terms of a scatter to the bins of their slots, and rounding those.
 
-use samebits_core::statistic::Span;
-use samebits_core::{DIGIT_BITS, Encoding, Flags, Real, Value, Word};
+use samebits_core::{Encoding, Flags, Real, Value, Word};
 
 use super::exact_sum::ThreadSum;
 use super::grid;
 use super::hardware::{self, Merge};
 use super::memory::{Packet, Shared, load_or_zero};
-use crate::launch::scatter::{BAND, CACHED, DEPOSIT_BLOCK, PART_BITS, ROUND_BLOCK, Scatter, Slots};
+use crate::launch::scatter::{CACHED, DEPOSIT_BLOCK, PART_BITS, ROUND_BLOCK, Scatter, Slots};
 use crate::launch::segments::verdict;
 
 impl Slots {
@@ -83,14 +82,9 @@ impl Cache {
     }
 }
 
-/// `wanted` are the flags that any result can depend on. `bands` gets a bit for each that it adds to.
+/// `wanted` are the flags that any result can depend on.
 #[inline(always)]
-fn add_term<W: Word>(
-    (parameter, cache, wanted): (&Scatter, &Cache, Flags),
-    bands: &mut u32,
-    slot: u32,
-    code: W,
-) {
+fn add_term<W: Word>(parameter: &Scatter, cache: &Cache, wanted: Flags, slot: u32, code: W) {
     let &Scatter { input, bins, slots, ref wrapping, .. } = parameter;
     let Encoding::Float(format) = input else { return cache.add(slot, wrapping.term(code)) };
     let value = format.decode(code.extend());
@@ -107,7 +101,6 @@ fn add_term<W: Word>(
         if digits != 0 {
             let bin = (position >> bins.spacing_bits) * slots.count + slot;
             cache.add(bin, if negative { amount.wrapping_neg() } else { amount });
-            *bands |= 1 << (position / BAND);
         }
     }
 }
@@ -122,7 +115,7 @@ pub fn deposit<W: Word>(parameter: &Scatter) {
     let wanted =
         Flags(if found == verdict::NEGATIVE_ZERO { !0 } else { !Flags::ZERO_IS_POSITIVE.0 });
     let inner = if lines_first { slots.lines } else { count as u32 / slots.lines };
-    let (share, mut bands) = (count.div_ceil(LOADS as u64), 0);
+    let share = count.div_ceil(LOADS as u64);
     for first in grid::share(share, DEPOSIT_BLOCK.threads) {
         let exists = |load: usize| first + load as u64 * share < count;
         let loaded: [(W, u32, u32); LOADS] = core::array::from_fn(
@@ -141,17 +134,11 @@ pub fn deposit<W: Word>(parameter: &Scatter) {
         );
         for (load, &(code, key, line)) in loaded.iter().enumerate() {
             if exists(load) {
-                add_term((parameter, &cache, wanted), &mut bands, key * slots.lines + line, code);
+                add_term(parameter, &cache, wanted, key * slots.lines + line, code);
             }
         }
     }
     cache.flush();
-    if W::BITS == 64
-        && bands & !hardware::load::<u32>(parameter.bands) != 0
-        && hardware::is_first_with(bands.into())
-    {
-        hardware::atomic_or(parameter.bands, bands);
-    }
 }
 
 #[inline(always)]
@@ -168,33 +155,24 @@ pub fn round(parameter: &Scatter) {
     let last: u64 = hardware::load(word(bins.words(input) - 1));
     let (found, initial): (u32, u64) =
         (hardware::load(parameter.verdict), Packet::load(initial, size).lane(0));
-    let mut bands = if size == 8 { hardware::load(parameter.bands) } else { u32::MAX };
     if found == verdict::FAULT {
         return;
     }
     let Encoding::Float(format) = input else {
         return Packet::of(initial.wrapping_add(last)).store(result, size);
     };
-    let initial = format.decode(initial);
-    if let Value::Finite(Real { significand: 1.., exponent, .. }) = initial {
-        bands |= 1 << ((exponent - bins.span.lowest) as u32 / BAND);
-    }
-    let bands = bands.max(1);
-    let (start, end) = (BAND * bands.trailing_zeros(), BAND * (u32::BITS - bands.leading_zeros()));
-    // A bin's total reaches less than a band beyond its own.
-    let limbs = bins.span.limbs.min((end + BAND) / DIGIT_BITS) - start / DIGIT_BITS;
-    let span = Span { lowest: bins.span.lowest + start as i32, limbs };
-    let mut sum = ThreadSum::new(span, hardware::thread_index(), ROUND_BLOCK.threads);
+    let mut sum = ThreadSum::new(bins.span, hardware::thread_index(), ROUND_BLOCK.threads);
     sum.flags = Flags((0..4).map(|flag| (last >> (8 * flag) & 1) as u32 * (1 << flag)).sum());
-    if !matches!(initial, Value::Finite(Real { negative: true, significand: 0, .. })) {
+    if !matches!(format.decode(initial), Value::Finite(Real { negative: true, significand: 0, .. }))
+    {
         sum.flags |= Flags::ZERO_IS_POSITIVE;
     }
-    sum.add(initial);
-    let (mut first, end) = (start >> bins.spacing_bits, bins.count.min(end >> bins.spacing_bits));
-    while first < end {
+    sum.add(format.decode(initial));
+    let mut first = 0;
+    while first < bins.count {
         let totals: [u64; LOADS] = core::array::from_fn(|load| {
             let bin = first + load as u32;
-            load_or_zero(bin < end, word(bin))
+            load_or_zero(bin < bins.count, word(bin))
         });
         for (load, &total) in totals.iter().enumerate() {
             let (bin, total) = (first + load as u32, total.cast_signed());

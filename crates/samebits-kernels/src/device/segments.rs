@@ -71,22 +71,11 @@ impl Segments {
         self.offset(number)..self.offset(number + 1)
     }
 
+    /// The addresses of its initial value and its result, in the line at `starts`.
     #[inline(always)]
-    pub(super) fn slot(&self, number: u64) -> u64 {
-        if self.slots.address == 0 { number } else { self.slots.get(number) }
-    }
-
-    /// Whether a segment of these `terms` has a result.
-    #[inline(always)]
-    pub(super) fn has_result(&self, terms: &Range<u64>) -> bool {
-        self.slots.address == 0 || terms.start < terms.end
-    }
-
-    /// The addresses of the `slot`'s initial value and its result, in the line at `starts`.
-    #[inline(always)]
-    pub(super) fn addresses(&self, starts: [u64; 3], slot: u64) -> [u64; 2] {
+    pub(super) fn addresses(&self, starts: [u64; 3], number: u64) -> [u64; 2] {
         [0, 1].map(|array| {
-            starts[1 + array].wrapping_add(slot.wrapping_mul(self.strides[array].cast_unsigned()))
+            starts[1 + array].wrapping_add(number.wrapping_mul(self.strides[array].cast_unsigned()))
         })
     }
 
@@ -216,10 +205,6 @@ impl<F: SliceFold, const LINES: usize, const LOADS: usize> Lines<'_, F, LINES, L
     /// they fill, and in each lower level what is before and after those. The whole warp calls this.
     #[inline(always)]
     fn totals(&self, terms: Range<u64>) -> [State; LINES] {
-        let len = terms.end - terms.start;
-        if hardware::ballot(len > SHORT.into()) == 0 {
-            return self.of_terms(terms.start, len as i32, 0);
-        }
         let Sharing { fans, levels, .. } = self.parameter.sharing;
         let (mut states, mut left, mut step) = ([F::start(); LINES], terms, 0);
         while hardware::ballot(left.start < left.end) != 0 {
@@ -259,8 +244,7 @@ impl<F: SliceFold, const LINES: usize, const LOADS: usize> Lines<'_, F, LINES, L
         let Segmented {
             operation, segments, flagged, lines, line_strides, output_size, empty, ..
         } = self.parameter;
-        let [initial, mut result] =
-            segments.addresses(lines.slice(fast, self.first), segments.slot(segment));
+        let [initial, mut result] = segments.addresses(lines.slice(fast, self.first), segment);
         if segments.has_initial {
             let codes: [F::Word; LINES] = core::array::from_fn(|line| {
                 hardware::load(initial.wrapping_add_signed(line as i64 * line_strides[0]))
@@ -308,9 +292,7 @@ pub fn reduce<F: SliceFold, const LINES: usize, const LOADS: usize>(
         terms
     } else {
         exists &= own < segments.count;
-        let terms = if exists { segments.terms(own) } else { 0..0 };
-        exists &= segments.has_result(&terms);
-        terms
+        if exists { segments.terms(own) } else { 0..0 }
     };
     if verdict != 0 {
         return;

@@ -12,8 +12,7 @@ use super::{Block, Kernel, kernel};
 #[cfg(any(target_arch = "nvptx64", feature = "emulator"))]
 use crate::device::redo as body;
 
-/// The bytes before the flags: one that says whether the chunks' totals are needed, and from
-/// byte 4 on three `u32` that count the chunks taken, the blocks that have waited, and the chunks done.
+/// The bytes before the flags: one that says whether the chunks' totals are needed, and counters.
 pub const HEADER_BYTES: u64 = 32;
 
 /// Where units are flagged. The memory is all zeros before the first note, and after these kernels.

@@ -15,9 +15,6 @@ use crate::device::scatter as body;
 /// A longer significand is added in two parts, of which the lower has this many bits.
 pub(crate) const PART_BITS: u32 = 27;
 
-/// The exponents in a *band*. The bins of `f64` are many, and most bands have no term.
-pub const BAND: u32 = 128;
-
 /// The bins of all slots: the first of each, then the second of each, and so on. The word after a
 /// slot's last bin has a byte for each of the [`Flags`](samebits_core::Flags).
 #[derive(Clone, Copy, Default)]
@@ -96,8 +93,6 @@ pub struct Scatter {
     pub keys: Keys,
     /// The address of the check's [verdict](super::segments::verdict).
     pub verdict: u64,
-    /// The address of a `u32` that starts as zero, and gets a bit for each band that an `f64` adds to.
-    pub bands: u64,
 }
 
 /// The bins that a block keeps in shared memory, as three 32-bit words each.

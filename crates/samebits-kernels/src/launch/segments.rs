@@ -39,9 +39,6 @@ pub struct Segments {
     pub has_initial: bool,
     /// The bytes from one of those to the next, and from one result to the next.
     pub strides: [i64; 2],
-    /// The slot of each, unless that is its own number and the address is 0. A *sparse* scatter has
-    /// these, and a segment for each term. Only the last of a slot's has terms, and a result.
-    pub slots: Keys,
 }
 
 /// Who takes what. No result that is sure depends on it.
@@ -143,7 +140,7 @@ reductions! {
 }
 
 /// Adjacent unsigned integers.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Keys {
     /// The address of the first.
@@ -219,7 +216,7 @@ pub struct Boundaries {
     pub keys: Keys,
     /// The number of terms.
     pub len: u64,
-    /// The segments whose offsets are to be written.
+    /// The segment of each slot, whose offsets are to be written.
     pub segments: Segments,
 }
 

@@ -132,7 +132,7 @@ impl Context {
     /// The address of a [`Fault`] in host memory that kernels in a graph can write.
     pub fn replay_report(&self) -> Result<u64> {
         if self.replay_report.get().is_none() {
-            let _ = self.replay_report.set(self.reports.lend()?.0);
+            let _ = self.replay_report.set(self.reports.lend()?);
         }
         Ok(self.replay_report.wait().address())
     }

@@ -3,6 +3,7 @@
 use cudarc::driver::{result, sys};
 use samebits_core::Fault;
 use samebits_kernels::launch::Kernel;
+use samebits_kernels::launch::workspace::WORKSPACE_BYTES;
 
 use super::context::{self, Context};
 use super::driver::{Entered, beside_capture};
@@ -267,13 +268,19 @@ impl Launcher for Queue<'_> {
         self.allocate(bytes).map(|memory| Scratch::new(memory.address, memory))
     }
 
-    fn kept_workspace(&self, room: usize) -> Result<Option<Scratch>> {
+    fn workspace(&self, room: usize) -> Result<Scratch> {
         // Graphs can be replayed at once and on any stream, so each brings its own.
-        if self.is_capturing()? {
-            return Ok(None);
-        }
+        let capturing = self.is_capturing()?;
+        if !capturing
         // SAFETY: the stream is alive and not capturing.
-        unsafe { self.context.workspaces.lend(self.stream, room) }
+            && let Some(kept) = unsafe { self.context.workspaces.lend(self.stream, room) }?
+        {
+            return Ok(kept);
+        }
+        let scratch = self.scratch(WORKSPACE_BYTES + room)?;
+        // SAFETY: the memory is ours in stream order.
+        unsafe { self.clear(scratch.address(), WORKSPACE_BYTES) }?;
+        Ok(scratch)
     }
 
     unsafe fn clear(&self, address: u64, len: usize) -> Result<()> {
@@ -290,16 +297,11 @@ impl Launcher for Queue<'_> {
             check(self.context.replay_report()?)?;
             return after().map(|()| None);
         }
-        let (report, event) = self.context.reports.lend()?;
-        let checking = check(report.address());
-        let checked = match event {
-            // SAFETY: the event is of this context, which is current, and the stream is alive.
-            Some(event) => unsafe { event.record_again(self.stream) }.map(|()| event),
-            None => self.record(),
-        }?;
+        let report = self.context.reports.lend()?;
+        let (checking, checked) = (check(report.address()), self.record()?);
         let queued = checking.and_then(|()| after());
         checked.wait()?;
-        let fault = self.context.reports.take_back(report, checked);
+        let fault = self.context.reports.take_back(report);
         queued.map(|()| fault)
     }
 }

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use cudarc::driver::{result, sys};
 use samebits_core::Fault;
 
-use super::Event;
 use super::context::lock;
 use super::driver::beside_capture;
 use crate::Result;
@@ -30,13 +29,13 @@ impl Report {
     }
 }
 
-/// The empty reports of a context that no call is using. Each keeps the event that its last call waited for.
+/// The empty reports of a context that no call is using.
 #[derive(Default)]
-pub(super) struct Reports(Mutex<Vec<(Report, Option<Event>)>>);
+pub(super) struct Reports(Mutex<Vec<Report>>);
 
 impl Reports {
     /// The context must be current.
-    pub fn lend(&self) -> Result<(Report, Option<Event>)> {
+    pub fn lend(&self) -> Result<Report> {
         const PER_PAGE: usize = 4096 / size_of::<Fault>();
         let mut spare = lock(&self.0);
         if spare.is_empty() {
@@ -47,15 +46,15 @@ impl Reports {
                 start.cast::<u8>().write_bytes(0, bytes);
                 &*start.cast()
             };
-            spare.extend(page.iter().map(|words| (Report(words), None)));
+            spare.extend(page.iter().map(Report));
         }
         Ok(spare.pop().expect("a page was just added"))
     }
 
     /// Empties `report`, which no kernel may still write, and keeps it for another call.
-    pub fn take_back(&self, report: Report, event: Event) -> Option<Fault> {
+    pub fn take_back(&self, report: Report) -> Option<Fault> {
         let fault = report.take();
-        lock(&self.0).push((report, Some(event)));
+        lock(&self.0).push(report);
         fault
     }
 }

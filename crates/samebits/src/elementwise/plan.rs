@@ -122,14 +122,6 @@ impl MapPlan {
         Ok(Self { nan_check, ..Self::copy(out.dtype(), walk, None) })
     }
 
-    /// Copies array 1 of `walk` to the output, with the one code for each value and for NaN.
-    pub(crate) fn canonical_copy(dtype: DType, walk: Walk<4>) -> Self {
-        let greatest = Some(dtype.encoding().range()[1]);
-        let (operation, constants) =
-            (MapOperation::Pick(Pick::Minimum), [None, greatest, greatest]);
-        Self { operation, constants, ..Self::copy(dtype, walk, None) }
-    }
-
     fn copy(dtype: DType, walk: Walk<4>, constant: Option<u64>) -> Self {
         let (operation, constants) =
             (MapOperation::Erase(Search::NOTHING), [constant, Some(0), Some(0)]);

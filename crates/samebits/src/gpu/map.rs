@@ -12,8 +12,15 @@ use crate::elementwise::{MapOperation, MapPlan};
 ///
 /// The plan's arrays must be in the launcher's memory.
 pub unsafe fn run(launcher: &impl Launcher, plan: &MapPlan) -> Result<()> {
-    // SAFETY: as the caller promises, and the search writes the veto.
-    let compute = |veto| unsafe { run_unless(launcher, plan, veto) };
+    let compute = |veto| {
+        if !plan.overlaps {
+            return Call { launcher, plan, veto }.run();
+        }
+        let scratch = launcher.scratch(plan.staging_bytes())?;
+        plan.stages(scratch.address() as usize)
+            .iter()
+            .try_for_each(|plan| Call { launcher, plan, veto }.run())
+    };
     let Some(check) = &plan.nan_check else { return compute(0) };
     // The finding stays on the GPU, so that a graph's replay leaves the output alone too.
     let found = launcher.scratch(1)?;
@@ -24,21 +31,7 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &MapPlan) -> Result<()> {
     })
 }
 
-/// Does nothing if `veto` is the address of a byte that is not zero by then. It does not check for NaN.
-///
-/// # Safety
-///
-/// As for [`run`], and `veto` must be readable or null.
-pub unsafe fn run_unless(launcher: &impl Launcher, plan: &MapPlan, veto: u64) -> Result<()> {
-    if !plan.overlaps {
-        return Call { launcher, plan, veto }.run();
-    }
-    let scratch = launcher.scratch(plan.staging_bytes())?;
-    let stages = plan.stages(scratch.address() as usize);
-    stages.iter().try_for_each(|plan| Call { launcher, plan, veto }.run())
-}
-
-/// Exists only inside [`run_unless`], whose caller vouches for the plan.
+/// Exists only inside [`run`], whose caller vouches for the plan.
 struct Call<'a, L> {
     launcher: &'a L,
     plan: &'a MapPlan,

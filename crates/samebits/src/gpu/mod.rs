@@ -72,29 +72,15 @@ pub(crate) trait Launcher {
     /// Memory that holds anything.
     fn scratch(&self, bytes: usize) -> Result<Scratch>;
 
-    /// The [workspace](Launcher::workspace) that the stream keeps, if it has one with so much `room`.
-    fn kept_workspace(&self, room: usize) -> Result<Option<Scratch>>;
-
     /// A reduction's workspace, zeroed, and then `room` bytes that hold anything. Kernels must leave
     /// the workspace zeroed. No other call's kernels use it until it is dropped.
-    fn workspace(&self, room: usize) -> Result<Scratch> {
-        if let Some(kept) = self.kept_workspace(room)? {
-            return Ok(kept);
-        }
-        let scratch = self.scratch(WORKSPACE_BYTES + room)?;
-        // SAFETY: the memory is ours in stream order.
-        unsafe { self.clear(scratch.address(), WORKSPACE_BYTES) }?;
-        Ok(scratch)
-    }
+    fn workspace(&self, room: usize) -> Result<Scratch>;
 
     /// Like [`Launcher::scratch`], but quicker to get, for memory that one call's kernels pass on.
     /// The call must not ask for a workspace with room, or for more of this, until it is dropped.
-    /// Nor may it ask for this while it has a workspace, since all threads must lock the room first.
     fn room(&self, bytes: usize) -> Result<Scratch> {
-        match self.kept_workspace(bytes.max(1))? {
-            Some(kept) => Ok(Scratch::new(kept.address() + WORKSPACE_BYTES as u64, kept)),
-            None => self.scratch(bytes.max(1)),
-        }
+        let workspace = self.workspace(bytes.max(1))?;
+        Ok(Scratch::new(workspace.address() + WORKSPACE_BYTES as u64, workspace))
     }
 
     /// # Safety

@@ -8,7 +8,6 @@ use samebits_kernels::launch::segments::{Segments, Terms};
 
 use super::Launcher;
 use crate::Result;
-use crate::reduce::Task;
 
 /// The fewest terms in a chunk.
 const CHUNK: u64 = 4096;
@@ -36,18 +35,10 @@ fn blocks(lines: u64, len: u64) -> u64 {
     (lines.saturating_mul(len) / CHUNK).clamp(1, MAX_BLOCKS)
 }
 
-/// The terms in each chunk of a line of `len`.
-fn chunk(len: u64) -> u64 {
-    len.div_ceil(MAX_CHUNKS).next_power_of_two().max(CHUNK)
-}
-
 impl Redoing {
-    /// The bytes that it needs for so many `lines` of `len` terms: of zeros, and of anything.
-    pub fn bytes(task: &Task, lines: u64, len: u64) -> [u64; 2] {
-        let Task::Statistic { formula, .. } = task else { return [0; 2] };
-        let chunks = if len >= CHUNK { lines.saturating_mul(len.div_ceil(chunk(len))) } else { 0 };
-        let words = Redo::words(Span::of_values(formula.input));
-        [HEADER_BYTES + 32 * blocks(lines, len), chunks.saturating_mul(8 * u64::from(words))]
+    /// The zeros that it needs for so many `lines` of `len` terms.
+    pub fn flag_bytes(lines: u64, len: u64) -> u64 {
+        HEADER_BYTES + 32 * blocks(lines, len)
     }
 
     pub fn new(
@@ -56,7 +47,7 @@ impl Redoing {
         results: Results,
         (lines, fast): (Slices, FastAxes),
     ) -> Self {
-        let chunk = chunk(terms.len);
+        let chunk = terms.len.div_ceil(MAX_CHUNKS).next_power_of_two().max(CHUNK);
         let chunks = terms.len.div_ceil(chunk);
         let (kernel, each, segments) = match results {
             Results::Prefixes { stride } => {
@@ -83,7 +74,14 @@ impl Redoing {
         Self { kernel, parameter, blocks }
     }
 
-    /// Takes that [memory](Redoing::bytes), and returns how doubts are to be noted.
+    /// The bytes that it needs: of zeros, and of anything.
+    pub fn bytes(&self) -> [u64; 2] {
+        let Redo { span, flagged, lines, terms, .. } = &self.parameter;
+        let chunks = if terms.len >= CHUNK { lines.count * flagged.chunks } else { 0 };
+        [Self::flag_bytes(lines.count, terms.len), 8 * u64::from(Redo::words(*span)) * chunks]
+    }
+
+    /// Takes that memory, and returns how doubts are to be noted.
     pub fn place(&mut self, zeros: u64, anything: u64) -> Flagged {
         (self.parameter.flagged.address, self.parameter.totals) = (zeros, anything);
         self.parameter.flagged

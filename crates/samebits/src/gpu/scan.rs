@@ -84,8 +84,7 @@ unsafe fn launch<O: Copy + 'static>(
 ) -> Result<()> {
     let tiling = tiling(plan, kernel.block.loads);
     let nodes = if tiling.along > 1 { 1 + tiling.nodes() * plan.lines.len() as u64 } else { 0 };
-    let [flag_bytes, total_bytes] =
-        Redoing::bytes(&plan.task, plan.lines.len() as u64, plan.along.size as u64);
+    let [flag_bytes, total_bytes] = redo.as_ref().map_or([0; 2], Redoing::bytes);
     let zeros = NODE_BYTES * nodes + flag_bytes;
     // A workspace is zeros already, which spares a small call a launch. Redoing clears it again.
     let is_in_workspace = redo.is_some() && zeros <= WORKSPACE_BYTES as u64;

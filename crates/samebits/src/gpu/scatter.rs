@@ -36,15 +36,14 @@ pub fn bins(plan: &SegmentsPlan) -> Option<Bins> {
 ///
 /// The plan's arrays must be in the launcher's memory, and `bins` must be those for it.
 pub unsafe fn run(launcher: &impl Launcher, plan: &SegmentsPlan, bins: Bins) -> Result<()> {
-    /// For the verdict, and then for the bands.
-    const WORD_BYTES: u64 = 128;
+    const VERDICT_BYTES: u64 = 256;
     let (input, lines) = (plan.input.encoding(), plan.lines.inner);
     let count = (lines.size * plan.groups.size) as u32;
     let key_size = places::key_size(plan.groups.size as u64);
     let bins_bytes = (8 * u64::from(count * bins.words(input))).next_multiple_of(256);
     let keys_bytes = plan.terms.size.saturating_mul(key_size as usize).min(1 << 60);
-    let memory = launcher.room((2 * WORD_BYTES + bins_bytes) as usize + keys_bytes)?;
-    let [verdict, bands, address] = [0, 1, 2].map(|part| memory.address() + part * WORD_BYTES);
+    let memory = launcher.room((VERDICT_BYTES + bins_bytes) as usize + keys_bytes)?;
+    let (verdict, address) = (memory.address(), memory.address() + VERDICT_BYTES);
     let (starts, across) = (plan.lines.start, lines.strides.map(|stride| stride as i64));
     let slots = Slots {
         count,
@@ -64,11 +63,10 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &SegmentsPlan, bins: Bins) -> 
         lines_first: lines.strides[0].unsigned_abs() <= plan.terms.strides[0].unsigned_abs(),
         keys: Keys { address: address + bins_bytes, size: key_size },
         verdict,
-        bands,
     };
     let preparation = Preparation {
-        zeros: bands,
-        bytes: WORD_BYTES + bins_bytes,
+        zeros: address,
+        bytes: bins_bytes,
         slots,
         size: plan.input.size() as u32,
         negative_zero: Search::negative_zero(input),

@@ -12,21 +12,17 @@ use samebits_kernels::launch::segments::{
 use samebits_kernels::launch::sort::{NETWORK_TILE, Payload};
 
 use super::redo::{Redoing, Results};
-use super::{Launcher, MAX_GRID, Scratch, WARP, axes, grid, map, places, slices, sort, width};
-use crate::elementwise::MapPlan;
+use super::{Launcher, MAX_GRID, Scratch, WARP, axes, grid, places, slices, sort, width};
 use crate::reduce::{Precision, Task};
 use crate::segments::SegmentsPlan;
 use crate::sort::SortPlan;
-use crate::walk::{Axis, Walk};
+use crate::walk::Walk;
 use crate::{DType, Result};
 
 /// The warps on a multiprocessor that keep it busy to the end.
 const BUSY_WARPS: u64 = 64;
 /// A level of this many nodes saves less time than its launch takes.
 const FEW_NODES: u64 = 3;
-/// A scatter is *sparse* with this many slots for each term, and this many results. It then copies
-/// the initial values, and sums only the slots that have terms.
-const SPARSE: [usize; 2] = [2, 1 << 16];
 
 /// # Safety
 ///
@@ -44,74 +40,8 @@ pub unsafe fn run(launcher: &impl Launcher, plan: &SegmentsPlan) -> Result<()> {
             if plan.has_indices() {
                 call.sort()?;
             }
-            if is_sparse(plan) {
-                map::run_unless(launcher, &copy_of_initial(plan), call.verdict)?;
-            }
             call.reduce()
         })
-    }
-}
-
-fn is_sparse(plan: &SegmentsPlan) -> bool {
-    plan.has_indices()
-        && (1..=plan.groups.size / SPARSE[0]).contains(&plan.terms.size)
-        && plan.groups.size * plan.lines.len() >= SPARSE[1]
-}
-
-/// Writes the results that slots without terms have.
-fn copy_of_initial(plan: &SegmentsPlan) -> MapPlan {
-    let [_, initial, out] = plan.lines.start;
-    let lines =
-        plan.lines.axes().map(|Axis { size, strides: [_, initial, out] }| (size, [initial, out]));
-    let axes = lines
-        .chain([(plan.groups.size, plan.groups.strides)])
-        .map(|(size, [initial, out])| Axis { size, strides: [out, initial, 0, 0] });
-    MapPlan::canonical_copy(
-        plan.input,
-        Walk::new([out, initial, 0, 0], [plan.input.size(); 4], axes),
-    )
-}
-
-/// Whether the terms of each [`WIDE`] neighbouring lines make one aligned load.
-fn suits_wide(plan: &SegmentsPlan) -> bool {
-    let (lines, size) = (&plan.lines, plan.input.size());
-    let strides = lines.outer.iter().map(|axis| axis.strides[0]).chain(plan.terms.strides);
-    let bits = strides.fold(lines.start[0], |bits, stride| bits | stride as usize);
-    lines.inner.size.is_multiple_of(WIDE)
-        && lines.inner.strides[0] == size as isize
-        && bits.is_multiple_of(WIDE * size)
-}
-
-/// The nodes in `level` of a line of `len` terms.
-fn nodes(len: u64, fans: Fans, level: u32) -> u64 {
-    len.unbounded_shr(fans.span_bits(level))
-}
-
-/// The lanes that the lines take, and the levels of nodes that suit those.
-#[derive(Clone, Copy)]
-struct Tree {
-    is_wide: bool,
-    lanes: u64,
-    line_bits: u32,
-    fans: Fans,
-    levels: u32,
-    /// Those of a line, in all levels.
-    nodes: u64,
-}
-
-impl Tree {
-    fn new(plan: &SegmentsPlan) -> Self {
-        let is_wide = matches!(plan.task, Task::Statistic { precision: Precision::Rough, .. })
-            && suits_wide(plan);
-        let lanes = (plan.lines.len() / if is_wide { WIDE } else { 1 }) as u64;
-        let line_bits = lanes.min(WARP).next_power_of_two().ilog2();
-        // A thread reads 32 terms of a node where a warp has one line, and 128 where it has 32. It
-        // reads fewer nodes, since it waits for each.
-        let fans = Fans { term_bits: 10 - 3 * line_bits / 5, node_bits: 8 - 3 * line_bits / 5 };
-        let counts = (1..).map(|level| nodes(plan.terms.size as u64, fans, level));
-        let counts = counts.take_while(|&count| count > FEW_NODES);
-        let (levels, nodes) = (counts.clone().count() as u32, counts.sum());
-        Self { is_wide, lanes, line_bits, fans, levels, nodes }
     }
 }
 
@@ -123,10 +53,6 @@ struct Call<'a, L> {
     /// Where doubts are flagged, which the check clears.
     flags: u64,
     flag_bytes: u64,
-    /// Room for the totals that doubts need, and for the nodes of the `tree`.
-    totals: u64,
-    nodes: u64,
-    tree: Tree,
     /// The slot of each term, as they come and in order.
     keys: [u64; 2],
     key_type: DType,
@@ -150,10 +76,8 @@ impl<'a, L: Launcher> Call<'a, L> {
         let key_type = [DType::U8, DType::U16, DType::U32, DType::U64][width(key_size as usize)];
         let index_size = if len <= 1 << 31 { 4 } else { 8 };
         let (sorted, key_size) = (if has_indices { len } else { 0 }, u64::from(key_size));
-        let count = if is_sparse(plan) { len } else { count };
         let offsets = if has_indices && plan.lines.len() == 0 { 0 } else { count + 1 };
-        let (line_count, tree) = (plan.lines.len() as u64, Tree::new(plan));
-        let [flag_bytes, total_bytes] = Redoing::bytes(&plan.task, line_count, len);
+        let flag_bytes = Redoing::flag_bytes(plan.lines.len() as u64, len);
         let parts = [
             (1, 4),
             (offsets, 8),
@@ -161,13 +85,9 @@ impl<'a, L: Launcher> Call<'a, L> {
             (sorted, key_size),
             (sorted, index_size),
             (flag_bytes, 1),
-            (total_bytes, 1),
-            (tree.nodes.saturating_mul(line_count), NODE_BYTES),
         ]
         .map(|(len, size)| len.saturating_mul(size).min(1 << 60).next_multiple_of(256));
-        // A sort takes the room for itself.
-        let bytes = parts.iter().sum::<u64>() as usize;
-        let memory = if has_indices { launcher.scratch(bytes) } else { launcher.room(bytes) }?;
+        let memory = launcher.scratch(parts.iter().sum::<u64>() as usize)?;
         let address = |part: usize| memory.address() + parts[..part].iter().sum::<u64>();
         let moves_elements = has_indices
             && plan.lines.len() == 1
@@ -182,30 +102,19 @@ impl<'a, L: Launcher> Call<'a, L> {
             Terms { len, stride: plan.terms.strides[0] as i64, order, index_size }
         };
         let strides = plan.groups.strides.map(|stride| stride as i64);
-        let slots =
-            Keys { address: if is_sparse(plan) { address(3) } else { 0 }, size: key_size as u32 };
         Ok(Self {
             launcher,
             plan,
             verdict: address(0),
             flags: address(5),
             flag_bytes,
-            totals: address(6),
-            nodes: address(7),
-            tree,
             keys: [address(if has_indices { 2 } else { 1 }), address(3)],
             key_type,
             moves_elements,
             moved: address(4),
             lines,
             terms,
-            segments: Segments {
-                count,
-                offsets: address(1),
-                has_initial: has_indices,
-                strides,
-                slots,
-            },
+            segments: Segments { count, offsets: address(1), has_initial: has_indices, strides },
             _memory: memory,
         })
     }
@@ -227,7 +136,7 @@ impl<'a, L: Launcher> Call<'a, L> {
         let plan = SortPlan {
             key: SortKey::new(key_type.encoding(), false),
             dtype: key_type,
-            digits: ((self.plan.groups.size - 1) | 1).ilog2() as usize / 8 + 1,
+            digits: ((segments.count - 1) | 1).ilog2() as usize / 8 + 1,
             payload: self.moves_elements.then(|| Payload {
                 address: self.plan.lines.start[0] as u64,
                 stride: self.plan.terms.strides[0] as i64,
@@ -253,6 +162,17 @@ impl<'a, L: Launcher> Call<'a, L> {
         }
     }
 
+    /// Whether the terms of each [`WIDE`] neighbouring lines make one aligned load.
+    fn suits_wide(&self) -> bool {
+        let (lines, size) = (&self.lines, self.plan.input.size());
+        let strides = lines.outer.iter().map(|axis| axis.strides[0] as usize);
+        let bits =
+            strides.fold(lines.start[0] | self.terms.stride as usize, |bits, stride| bits | stride);
+        lines.inner.size.is_multiple_of(WIDE)
+            && lines.inner.strides[0] == size as isize
+            && bits.is_multiple_of(WIDE * size)
+    }
+
     /// # Safety
     ///
     /// As for [`run`], and the verdict, the offsets and the order must be written.
@@ -263,22 +183,27 @@ impl<'a, L: Launcher> Call<'a, L> {
         unsafe {
             match plan.task {
                 Task::Statistic { formula, precision, sink } => {
-                    let kernel = match precision {
-                        Precision::Rough if self.tree.is_wide => &WIDE_SEGMENTS[width],
-                        Precision::Rough => &ROUGH_SEGMENTS[width],
-                        Precision::Fine if plan.input == DType::F64 => &F64_SEGMENTS[0],
-                        Precision::Fine => &FINE_SEGMENTS[width],
+                    let (kernel, lines_each) = match precision {
+                        Precision::Rough if self.suits_wide() => (&WIDE_SEGMENTS[width], WIDE),
+                        Precision::Rough => (&ROUGH_SEGMENTS[width], 1),
+                        Precision::Fine if plan.input == DType::F64 => (&F64_SEGMENTS[0], 1),
+                        Precision::Fine => (&FINE_SEGMENTS[width], 1),
                     };
                     let lines = slices(&self.lines, [0, 1, 2])?;
                     let redo =
                         Redoing::new(&formula, self.terms, Results::Segments(self.segments), lines);
-                    self.launch(kernel, axes::estimating(plan.input, &formula, sink, 0), Some(redo))
+                    self.launch(
+                        kernel,
+                        lines_each,
+                        axes::estimating(plan.input, &formula, sink, 0),
+                        Some(redo),
+                    )
                 }
                 Task::Wrapping { wrapping, .. } => {
-                    self.launch(&WRAPPING_SEGMENTS[width], WrappingInto { wrapping, size }, None)
+                    self.launch(&WRAPPING_SEGMENTS[width], 1, WrappingInto { wrapping, size }, None)
                 }
                 Task::Best { ranking, initial } => {
-                    self.launch(&BEST_SEGMENTS[width], Choosing { ranking, initial, size }, None)
+                    self.launch(&BEST_SEGMENTS[width], 1, Choosing { ranking, initial, size }, None)
                 }
                 Task::BestIndex { .. } => unreachable!("no plan asks for the index in a segment"),
             }
@@ -291,22 +216,31 @@ impl<'a, L: Launcher> Call<'a, L> {
     unsafe fn launch<O: Copy + 'static>(
         &self,
         kernel: &Kernel<Segmented<O>>,
+        lines_each: usize,
         operation: O,
         mut redo: Option<Redoing>,
     ) -> Result<()> {
         let Self { launcher, plan, terms, segments, verdict, .. } = *self;
         let (lines, fast) = slices(&self.lines, [0, 1, 2])?;
-        let Tree { lanes, line_bits, fans, levels, .. } = self.tree;
-        let flagged =
-            redo.as_mut().map_or_else(Flagged::default, |redo| redo.place(self.flags, self.totals));
+        let lanes = lines.count / lines_each as u64;
+        let line_bits = lanes.min(WARP).next_power_of_two().ilog2();
+        // A thread reads 32 terms of a node where a warp has one line, and 128 where it has 32. It
+        // reads fewer nodes, since it waits for each.
+        let fans = Fans { term_bits: 10 - 3 * line_bits / 5, node_bits: 8 - 3 * line_bits / 5 };
+        let nodes = |level: u32| terms.len.unbounded_shr(fans.span_bits(level));
+        let levels = (1..).take_while(|&level| nodes(level) > FEW_NODES).count() as u32;
+        let node_bytes = NODE_BYTES * lines.count * (1..=levels).map(nodes).sum::<u64>();
+        let total_bytes = redo.as_ref().map_or(0, |redo| redo.bytes()[1]);
+        let memory = launcher.room((total_bytes + node_bytes) as usize)?;
+        let (flags, totals) = (self.flags, memory.address() + node_bytes);
+        let flagged = redo.as_mut().map_or_else(Flagged::default, |redo| redo.place(flags, totals));
         let (across, busy) =
             (lanes.div_ceil(1 << line_bits), BUSY_WARPS * u64::from(launcher.multiprocessors()));
         // SAFETY: as the caller promises, and the rest was just provided.
         unsafe {
             for ready in 0..=levels {
                 let makes_nodes = ready < levels;
-                let count =
-                    if makes_nodes { nodes(terms.len, fans, ready + 1) } else { segments.count };
+                let count = if makes_nodes { nodes(ready + 1) } else { segments.count };
                 let each = (count * across / busy).clamp(1, WARP >> line_bits);
                 // Eight lanes read a sector of `f32`. Such groups would idle if only some had segments.
                 let group_bits =
@@ -326,7 +260,7 @@ impl<'a, L: Launcher> Call<'a, L> {
                         levels: ready,
                         makes_nodes,
                     },
-                    nodes: self.nodes,
+                    nodes: memory.address(),
                     verdict,
                     flagged,
                     line_strides: [1, 2].map(|array| plan.lines.inner.strides[array] as i64),

@@ -394,14 +394,6 @@ pub fn take_ticket(address: u64, last: u32) -> u32 {
     ticket
 }
 
-/// Reads a counter of [`take_ticket`]. The caller then sees every write that its callers had seen.
-#[inline(always)]
-pub fn read_ticket(address: u64) -> u32 {
-    let ticket;
-    effect!("ld.acquire.gpu.global.u32 {}, [{}];", out(reg32) ticket, in(reg64) address);
-    ticket
-}
-
 /// Returns a counter and steps it. Unlike [`take_ticket`], it orders no other access.
 #[inline(always)]
 pub fn take_number(address: u64) -> u32 {

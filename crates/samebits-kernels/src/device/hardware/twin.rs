@@ -194,10 +194,6 @@ pub fn take_ticket(address: u64, last: u32) -> u32 {
     atomically(address, |old| if old >= last { 0 } else { old + 1 })
 }
 
-pub fn read_ticket(address: u64) -> u32 {
-    load(address)
-}
-
 pub fn take_number(address: u64) -> u32 {
     take_ticket(address, u32::MAX)
 }

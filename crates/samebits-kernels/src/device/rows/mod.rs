@@ -53,8 +53,6 @@ units! { f32: fma sqrt_f32; f64: fma_f64 sqrt; }
 
 /// The results that a thread computes before it stores them, so that few weights are in registers.
 const WRITTEN_AT_ONCE: usize = 8;
-/// How far a streamed row is fetched before its use.
-const TILES_AHEAD: u64 = 3;
 
 #[inline(always)]
 pub fn run<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize, const REGISTERS: u32>(
@@ -171,15 +169,9 @@ impl<R: Recipe, F: Float, const HELD: bool, const SLOTS: usize> TeamRow<'_, R, F
         }
         let mut start = self.elements.start;
         while start < self.elements.end {
-            let (slots, tile) = (self.slots(start), u64::from(SLOTS as u32 * self.team.size));
-            // A thread has few loads under way, too few to hide the wait for memory.
-            let ahead = start + TILES_AHEAD * tile + u64::from(SLOTS as u32 * self.team.member);
-            if ahead < self.elements.end {
-                let Line { address, stride, .. } = self.input;
-                hardware::prefetch(address.wrapping_add_signed(stride.wrapping_mul(ahead as i64)));
-            }
+            let slots = self.slots(start);
             visit(slots, &mut self.load(slots, is_last));
-            start += tile;
+            start += u64::from(SLOTS as u32 * self.team.size);
         }
     }
 
