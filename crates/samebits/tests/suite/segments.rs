@@ -327,8 +327,8 @@ fn large_scatters(backend: &Backend) {
     Case::plain(Call::IndexAdd(0), DType::F32, &codes, &[1; 20_000], &[5, 6]).check(backend);
 }
 
-/// A GPU reads only the bins near those that have terms. These lie on both sides of each boundary
-/// between such bands, and carry into the next. The initial values lie anywhere.
+/// The terms lie on both sides of a boundary between a GPU's bins, every 128 exponents, and carry
+/// across it. The initial values lie anywhere.
 fn doubles_of_one_binade(backend: &Backend) {
     let random = &mut Random(70);
     let boundaries = (0..17).flat_map(|band| [-28, -27, -1, 0].map(|step| 128 * band - 13 + step));
@@ -342,7 +342,7 @@ fn doubles_of_one_binade(backend: &Backend) {
     }
 }
 
-/// A GPU copies the initial values, and sums only the slots that have terms.
+/// Few terms go into many slots.
 fn sparse_scatters(backend: &Backend) {
     let random = &mut Random(71);
     for &dtype in DType::ALL {
